@@ -1,7 +1,7 @@
 # docs/development.md says what each target does and needs.
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark
-INSTALL := test/scripts/install.sh
+INSTALL := scripts/install.sh
 TAGS := interop,faults,bench,system,fleet
 FUZZTIME := 10s
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
@@ -16,7 +16,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 .PHONY: build test race lint cross size dist arm arm-demo interop faults system bench fleet fuzz clean
 
 build:
-	test/scripts/build.sh tidemark
+	scripts/build.sh tidemark
 
 test:
 	go test ./...
@@ -40,12 +40,12 @@ cross:
 
 # The amd64 binary is the largest.
 size:
-	GOOS=linux GOARCH=amd64 test/scripts/build.sh .cache/tidemark-linux-amd64
-	test/scripts/size.sh .cache/tidemark-linux-amd64
+	GOOS=linux GOARCH=amd64 scripts/build.sh .cache/tidemark-linux-amd64
+	scripts/size.sh .cache/tidemark-linux-amd64
 
 dist:
 	$(INSTALL) dist
-	test/scripts/dist.sh
+	scripts/dist.sh
 
 arm:
 	$(INSTALL) arm
@@ -77,7 +77,7 @@ fleet:
 	go test -tags fleet -v -count=1 -timeout 30m ./test/fleet
 
 fuzz:
-	test/scripts/fuzz.sh $(FUZZTIME)
+	scripts/fuzz.sh $(FUZZTIME)
 
 clean:
 	rm -rf dist tidemark

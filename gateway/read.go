@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/gateway/internal/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/history"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node"
+	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 )
 
 const followRetry = 500 * time.Millisecond

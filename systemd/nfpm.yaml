@@ -1,4 +1,4 @@
-# The Debian package. test/scripts/package.sh sets the variables and fills $STAGE.
+# The Debian package. scripts/package.sh sets the variables and fills $STAGE.
 name: tidemark
 arch: ${ARCH}
 version: ${VERSION}

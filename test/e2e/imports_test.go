@@ -16,13 +16,14 @@ const module = "github.com/tidemark-iot/tidemark/"
 
 // mayImport gives the other top-level folders that each one's code may use.
 var mayImport = map[string][]string{
-	"event":        nil,
-	"clock":        nil,
-	"buffer":       nil,
+	"internal":     nil,
+	"event":        {"internal"},
+	"clock":        {"internal"},
+	"buffer":       {"internal"},
 	"firmware-sim": nil,
-	"uplink":       {"event"},
-	"gateway":      {"event", "clock", "buffer", "uplink"},
-	"cmd":          {"event", "clock", "buffer", "uplink", "gateway", "firmware-sim"},
+	"uplink":       {"internal", "event"},
+	"gateway":      {"internal", "event", "clock", "buffer", "uplink"},
+	"cmd":          {"internal", "event", "clock", "buffer", "uplink", "gateway", "firmware-sim"},
 }
 
 // It reads the files rather than ask the go command, so that every platform's are covered.

@@ -69,7 +69,7 @@ func buildPackage(folder, version string) error {
 }
 
 func script(name, version string, args ...string) (string, error) {
-	cmd := exec.Command(filepath.Join("..", "scripts", name), args...)
+	cmd := exec.Command(filepath.Join("..", "..", "scripts", name), args...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "VERSION="+version), os.Stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -18,10 +18,10 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/analyze/recording"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
-	"github.com/tidemark-iot/tidemark/gateway/internal/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
 )
 
 // Options say what to read and print.

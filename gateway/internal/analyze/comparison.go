@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
 )
 
 // The clocks by which a reading can be put in a window.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const (

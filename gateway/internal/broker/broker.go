@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/access"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/saved"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 // lastWords bounds each wait of an ending: for acknowledgements, then for the sink.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/saved"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 func TestReceive_OlderVersionsAtEachQoS(t *testing.T) {

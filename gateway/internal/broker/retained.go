@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 // maxRetainedBytes is under maxSessionQueue, so that "#" can be sent them all.

@@ -20,7 +20,7 @@ import (
 	v3 "github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 var await = sinktest.Await

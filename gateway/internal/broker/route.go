@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 // messageOverhead is about what a kept message costs beyond its bytes.

@@ -10,8 +10,8 @@ import (
 	v5 "github.com/eclipse/paho.golang/packets"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 func TestTree_AgreesWithTopicMatch(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 const (

@@ -2,7 +2,7 @@ package broker
 
 import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 // Wills larger than freeWillSize share maxWillBytes.

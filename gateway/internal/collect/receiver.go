@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
-	"github.com/tidemark-iot/tidemark/gateway/internal/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
 	"github.com/tidemark-iot/tidemark/uplink"
 )
 

@@ -3,7 +3,7 @@ package config
 import (
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
 )
 
 func readWindows(tables []table) []window.Spec {

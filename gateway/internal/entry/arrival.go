@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/clock"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 // Route says which records an uplink gets, and whether they may be evicted.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/clock"
+	"github.com/tidemark-iot/tidemark/gateway/internal/bridge"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/subscriber"
 	"github.com/tidemark-iot/tidemark/uplink"
 )
 
@@ -43,7 +43,7 @@ func probes(cfg *config.Config, now func() time.Time) (all []probe, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, probe{"subscribe " + s.URL.String(), func(ctx context.Context) error { return subscriber.Probe(ctx, settings) }})
+		all = append(all, probe{"subscribe " + s.URL.String(), func(ctx context.Context) error { return bridge.Probe(ctx, settings) }})
 	}
 	for _, u := range cfg.Uplinks {
 		settings, err := delivery(u, now, quiet)

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark-iot/tidemark/gateway/internal/bridge"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker"
 	"github.com/tidemark-iot/tidemark/gateway/internal/collect"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
-	"github.com/tidemark-iot/tidemark/gateway/internal/subscriber"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 // inputs are where messages come from.
@@ -18,7 +18,7 @@ type inputs struct {
 	broker      *broker.Broker    // a gateway's listeners; nil with none
 	server      *collect.Server   // a collector's
 	receiver    *collect.Receiver // nil for a gateway
-	subscribers []*subscriber.Subscriber
+	subscribers []*bridge.Subscriber
 }
 
 func (in *inputs) start(c *crew) {
@@ -46,12 +46,12 @@ func endpoint(cfg *config.Config, l config.Listen) broker.Endpoint {
 	}
 }
 
-func subscription(cfg *config.Config, s config.Subscribe, now func() time.Time, log *slog.Logger) (subscriber.Config, error) {
+func subscription(cfg *config.Config, s config.Subscribe, now func() time.Time, log *slog.Logger) (bridge.Config, error) {
 	secure, err := clientTLS(s.TLS, now, log)
 	if err != nil {
-		return subscriber.Config{}, SettingError{fmt.Errorf("subscribe to %s: %w", s.URL, err)}
+		return bridge.Config{}, SettingError{fmt.Errorf("subscribe to %s: %w", s.URL, err)}
 	}
-	return subscriber.Config{
+	return bridge.Config{
 		URL: s.URL, Topics: s.Topics, ClientID: s.ClientID, Username: s.Username, Password: s.Password,
 		TLS: secure, MaxMessageSize: messageLimit(cfg, s.MaxMessageSize), Logger: log,
 	}, nil
@@ -69,7 +69,7 @@ func (n *Node) openInputs() error {
 		if n.inputs.receiver != nil {
 			cfg.Sink = n.inputs.receiver
 		}
-		n.inputs.subscribers = append(n.inputs.subscribers, subscriber.New(cfg))
+		n.inputs.subscribers = append(n.inputs.subscribers, bridge.New(cfg))
 	}
 	if len(n.cfg.Listen) == 0 {
 		return nil

@@ -3,9 +3,9 @@ package node
 import (
 	"context"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/history"
 	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
+	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/history"
 	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
+	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )

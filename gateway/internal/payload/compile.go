@@ -15,7 +15,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/script"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 // Compile checks the [[source]] tables and loads their scripts. Its error is a *SettingError.

@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/script"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 // Sources picks the source for a topic.

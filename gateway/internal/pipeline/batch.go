@@ -9,8 +9,8 @@ import (
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 // NewStream returns the random part of the ids that one run makes: 60 bits.

@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/history"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 func lines(records []event.Record) (text []string) {

@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/tidemark-iot/tidemark/clock"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const (

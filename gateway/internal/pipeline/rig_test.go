@@ -15,9 +15,9 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	firmwaresim "github.com/tidemark-iot/tidemark/firmware-sim"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const withIDs = "[[source]]\ntopic='split'\nid_field='id'\nsplit='values'\n[[source]]\ntopic='#'\nid_field='id'"

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 // Right is a set of things that a client may do with a topic.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 // refusing is a sink whose Put fails once its context has ended.

@@ -1,6 +1,6 @@
 //go:build interop
 
-package subscriber
+package bridge
 
 import (
 	"fmt"

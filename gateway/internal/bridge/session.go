@@ -1,4 +1,4 @@
-package subscriber
+package bridge
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/pace"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const (

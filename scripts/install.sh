@@ -111,7 +111,7 @@ for target; do
 	lint)
 		# Building it takes minutes.
 		conda_tool golangci-lint $golangci_lint || go_tool github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint
-		venv "$here/requirements.txt" "$here/requirements-lint.txt" "$here/../../examples/spark/requirements.txt"
+		venv "$here/requirements.txt" "$here/requirements-lint.txt" "$here/../examples/spark/requirements.txt"
 		;;
 	system) packages debootstrap systemd-container util-linux iproute2 chromium ;;
 	*)

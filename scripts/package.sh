@@ -11,7 +11,7 @@ set -eu
 export ARCH="$2" VERSION="$3"
 binary=$(realpath "$1")
 output=$(realpath "$(dirname "$4")")/$(basename "$4")
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/.."
 umask 022
 STAGE=$(mktemp -d)
 export STAGE
@@ -35,7 +35,7 @@ notices() {
 }
 
 cp "$binary" "$STAGE/tidemark"
-GOOS='' GOARCH='' test/scripts/build.sh "$STAGE/native"
+GOOS='' GOARCH='' scripts/build.sh "$STAGE/native"
 completion bash bash-completion/completions/tidemark
 completion zsh zsh/vendor-completions/_tidemark
 completion fish fish/vendor_completions.d/tidemark.fish

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/topic"
+	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
 // MaxOverlap bounds Size/Slide, the number of windows that one reading updates.

@@ -1,4 +1,4 @@
-package subscriber
+package bridge
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 var await = sinktest.Await

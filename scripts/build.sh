@@ -13,7 +13,7 @@ case $1 in
 /*) output=$1 ;;
 *) output=$PWD/$1 ;;
 esac
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/.."
 
 # Nothing here speaks HTTP/2, and the tag saves half a megabyte.
 CGO_ENABLED=0 exec go build -trimpath -buildvcs=false -tags nethttpomithttp2 \

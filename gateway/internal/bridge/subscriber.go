@@ -1,6 +1,6 @@
-// Package subscriber takes readings from a broker that the site already has. It
+// Package bridge takes readings from a broker that the site already has. It
 // keeps a persistent session there, and acknowledges a message only when it is stored.
-package subscriber
+package bridge
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
 const (

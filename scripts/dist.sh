@@ -2,7 +2,7 @@
 # Fills dist/ with a binary and a package for each platform, and their checksums.
 # VERSION overrides the version, which otherwise comes from git.
 set -eu
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/.."
 
 # git_version prints 1.2.0 for the tag v1.2.0, 1.2.0~rc1 for v1.2.0-rc1 and
 # 1.2.0+3.gabc1234 three commits later, which dpkg sorts in the right order.
@@ -19,9 +19,9 @@ git_version() {
 # release NAME GOARCH DEBIAN_ARCH
 release() {
 	binary=dist/tidemark-linux-$1
-	GOOS=linux GOARCH=$2 GOARM=6 test/scripts/build.sh "$binary"
-	test/scripts/size.sh "$binary"
-	test/scripts/package.sh "$binary" "$3" "$VERSION" "dist/tidemark_${VERSION}_$3.deb"
+	GOOS=linux GOARCH=$2 GOARM=6 scripts/build.sh "$binary"
+	scripts/size.sh "$binary"
+	scripts/package.sh "$binary" "$3" "$VERSION" "dist/tidemark_${VERSION}_$3.deb"
 }
 
 VERSION=${VERSION:-$(git_version)}

@@ -3,7 +3,7 @@
 #
 # usage: fuzz.sh [TIME]    (for each target; default 10s)
 set -eu
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/.."
 
 grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9_]*' . | sort | while IFS=: read -r file declaration; do
 	target=${declaration#func }
