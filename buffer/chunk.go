@@ -8,6 +8,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tidemark-iot/tidemark/buffer/internal/frame"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // A block is compressed and checked as a whole, so these bound what one bad page costs.
@@ -56,7 +57,9 @@ func compress(dst, data []byte, items uint64) []byte {
 func (c *chunk) end() Offset { return c.start.Offset + Offset(c.count) }
 
 func (c *chunk) add(e Entry) {
-	c.data = frame.AppendBytes(binary.AppendUvarint(c.data, uint64(e.Items)), e.Data)
+	fields := (*varint.Writer)(&c.data)
+	fields.Uint(uint64(e.Items))
+	fields.Bytes(e.Data)
 	c.count++
 }
 
@@ -73,7 +76,7 @@ func (c *chunk) encode(salt frame.Salt) []byte {
 
 // decodeChunk does not copy the entries.
 func decodeChunk(body []byte) (chunk, error) {
-	fields := frame.Fields{Rest: body}
+	fields := varint.Reader{Rest: body}
 	stream, packed := fields.Uint(), fields.Uint()
 	c := chunk{stream: Stream(stream), packed: packed == 1}
 	c.start = Position{Offset: Offset(fields.Uint()), Items: fields.Uint()}
@@ -94,7 +97,7 @@ func unwrapChunk(salt frame.Salt, data []byte) (chunk, error) {
 }
 
 func (c *chunk) appendEntries(dst []Entry) ([]Entry, error) {
-	fields := frame.Fields{Rest: c.data}
+	fields := varint.Reader{Rest: c.data}
 	if c.packed {
 		var err error
 		if fields.Rest, err = decoder().DecodeAll(c.data, nil); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/buffer/internal/disk"
 	"github.com/tidemark-iot/tidemark/buffer/internal/frame"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // head is the buffer's extent, and the caller's note that goes with it.
@@ -40,7 +41,7 @@ func (h head) encode(salt frame.Salt) []byte {
 }
 
 func decodeHead(body []byte) (head, error) {
-	fields := frame.Fields{Rest: body}
+	fields := varint.Reader{Rest: body}
 	h := head{serial: fields.Uint()}
 	for stream := range streamCount {
 		h.floor[stream] = Offset(fields.Uint())

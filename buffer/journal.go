@@ -3,14 +3,13 @@ package buffer
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"maps"
 	"slices"
 	"strings"
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/tidemark-iot/tidemark/buffer/internal/frame"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // journal holds the changes that were committed with entries, and so live in
@@ -69,23 +68,22 @@ func (j *journal) recover(steps []journalStep, stored uint64) {
 }
 
 func (step journalStep) encode() []byte {
-	body := binary.AppendUvarint(nil, step.serial)
+	var body varint.Writer
+	body.Uint(step.serial)
 	for _, c := range step.changes {
-		body = frame.AppendBytes(body, c.Key)
-		if c.Value == nil {
-			body = append(body, 0)
-		} else {
-			body = frame.AppendBytes(append(body, 1), c.Value)
+		body.Text(c.Key)
+		if body.Bool(c.Value != nil); c.Value != nil {
+			body.Bytes(c.Value)
 		}
 	}
 	return body
 }
 
 func decodeStep(body []byte) (journalStep, error) {
-	fields := frame.Fields{Rest: body}
+	fields := varint.Reader{Rest: body}
 	step := journalStep{serial: fields.Uint()}
 	for len(fields.Rest) > 0 {
-		c := Change{Key: string(fields.Bytes())}
+		c := Change{Key: fields.Text()}
 		if fields.Uint() == 1 {
 			c.Value = bytes.Clone(fields.Bytes())
 		}

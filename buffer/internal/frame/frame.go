@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Version is the storage format that this build writes. The frame layout itself
@@ -31,7 +33,7 @@ const (
 )
 
 // ErrDamaged means that stored bytes are not what was written.
-var ErrDamaged = errors.New("damaged data")
+var ErrDamaged = varint.ErrDamaged
 
 // NewerError means that a later release wrote the frame.
 type NewerError struct{ Version byte }

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // maxTallies is how many stay in memory.
@@ -82,7 +82,7 @@ func (ts *tallies) writeRun() (err error) {
 		}
 	}
 	out := bufio.NewWriterSize(ts.file, 64<<10)
-	var item, size wire.Writer
+	var item, size varint.Writer
 	for _, key := range ts.sortedKeys() {
 		item = encodeTally(item[:0], key, ts.recent[key])
 		size = binary.AppendUvarint(size[:0], uint64(len(item)))
@@ -97,7 +97,7 @@ func (ts *tallies) writeRun() (err error) {
 	return err
 }
 
-func encodeTally(w wire.Writer, key tallyKey, t tally) wire.Writer {
+func encodeTally(w varint.Writer, key tallyKey, t tally) varint.Writer {
 	w.Int(key.start)
 	w.Text(key.device)
 	for _, count := range t.counts {
@@ -178,7 +178,7 @@ func (r *run) next() error {
 	if _, err := io.ReadFull(r.input, r.item); err != nil {
 		return err
 	}
-	item := wire.Reader{Rest: r.item}
+	item := varint.Reader{Rest: r.item}
 	r.key = tallyKey{item.Int(), item.Text()}
 	r.tally = tally{counts: [clockCount]uint64{item.Uint(), item.Uint(), item.Uint()}, revision: item.Uint()}
 	if len(item.Rest) > 0 {

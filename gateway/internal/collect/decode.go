@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // parcelTopic marks a message that holds records in their stored form. No MQTT
@@ -37,7 +37,7 @@ type decoder struct {
 	zstd     *zstd.Decoder
 	expanded bytes.Buffer
 	stored   []byte
-	filling  wire.Writer
+	filling  varint.Writer
 	parcels  [][]byte
 }
 
@@ -130,7 +130,7 @@ func (d *decoder) addLines(data []byte) error {
 }
 
 func (d *decoder) add(r *event.Record) error {
-	e := entry.Of(r, wire.Epoch) // the stage dates what is not a reading
+	e := entry.Of(r, varint.Epoch) // the stage dates what is not a reading
 	if d.stored = e.Append(d.stored[:0]); len(d.stored) > d.maxRecord {
 		return fmt.Errorf("%w: a record takes %d bytes, which is over an eighth of the collector's buffer; raise max_size", errTooLarge, len(d.stored))
 	}

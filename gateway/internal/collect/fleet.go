@@ -9,7 +9,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -32,7 +32,7 @@ type fleet struct {
 }
 
 func loadFleet(table *kv.Table) *fleet {
-	stored := wire.Reader{Rest: table.Get(untrackedKey)}
+	stored := varint.Reader{Rest: table.Get(untrackedKey)}
 	f := &fleet{table: table, sites: map[string]*site{}, untracked: stored.Uint()}
 	table.Scan(sitePrefix, "", func(id string, value []byte) bool {
 		if s, err := readSite(id, value); err == nil { // else its next record starts it anew
@@ -93,7 +93,7 @@ func (f *fleet) save() {
 			s.dirty = false
 		}
 	}
-	var w wire.Writer
+	var w varint.Writer
 	w.Uint(f.untracked)
 	f.table.Set(untrackedKey, w)
 }

@@ -24,7 +24,7 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 func gzipped(data []byte) []byte {
@@ -109,7 +109,7 @@ func (s *testServer) require(want string, body []byte, headers ...string) {
 
 func (s *testServer) stored() (records int) {
 	for _, m := range s.sink.State().Messages {
-		for r := (wire.Reader{Rest: m.Payload}); len(r.Rest) > 0; r.Bytes() {
+		for r := (varint.Reader{Rest: m.Payload}); len(r.Rest) > 0; r.Bytes() {
 			records++
 		}
 	}

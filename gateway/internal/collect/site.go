@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -114,9 +114,9 @@ func (st *stream) rivals(other *stream) bool {
 }
 
 func (s *site) encode() []byte {
-	var w wire.Writer
+	var w varint.Writer
 	for _, t := range [...]time.Time{s.Watermark, s.LastContact, s.sharedAt} {
-		w.Time(t, wire.Epoch)
+		w.Time(t, varint.Epoch)
 	}
 	for _, n := range [...]uint64{s.Records, s.Repeats, s.Gaps, s.Missing, uint64(s.watermarkID.Offset)} {
 		w.Uint(n)
@@ -129,22 +129,22 @@ func (s *site) encode() []byte {
 			w.Uint(n)
 		}
 		for _, t := range [...]time.Time{st.heard, st.earliest, st.latest} {
-			w.Time(t, wire.Epoch)
+			w.Time(t, varint.Epoch)
 		}
 	}
 	return w
 }
 
 func readSite(id string, value []byte) (*site, error) {
-	r := wire.Reader{Rest: value}
+	r := varint.Reader{Rest: value}
 	s := &site{Site: status.Site{Gateway: id}}
-	s.Watermark, s.LastContact, s.sharedAt = r.Time(wire.Epoch), r.Time(wire.Epoch), r.Time(wire.Epoch)
+	s.Watermark, s.LastContact, s.sharedAt = r.Time(varint.Epoch), r.Time(varint.Epoch), r.Time(varint.Epoch)
 	s.Records, s.Repeats, s.Gaps, s.Missing = r.Uint(), r.Uint(), r.Uint(), r.Uint()
 	s.watermarkID = event.ID{Offset: event.Offset(r.Uint()), Stream: r.Text()}
 	for range min(r.Count(), streamsPerSite) {
 		s.streams = append(s.streams, stream{
 			name: r.Text(), began: r.Uint(), ended: r.Uint(), lowest: event.Offset(r.Uint()), highest: event.Offset(r.Uint()),
-			heard: r.Time(wire.Epoch), earliest: r.Time(wire.Epoch), latest: r.Time(wire.Epoch),
+			heard: r.Time(varint.Epoch), earliest: r.Time(varint.Epoch), latest: r.Time(varint.Epoch),
 		})
 	}
 	return s, r.Err

@@ -14,7 +14,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Stage is a collector's pipeline.Stage. It is for one goroutine.
@@ -42,7 +42,7 @@ func (s *Stage) Settle(m *intake.Message, date clock.Date, out settle.Output) {
 		return
 	}
 	e := &s.entry
-	for parcel := (wire.Reader{Rest: m.Payload}); len(parcel.Rest) > 0; {
+	for parcel := (varint.Reader{Rest: m.Payload}); len(parcel.Rest) > 0; {
 		if e.Decode(parcel.Bytes()) != nil || e.Copy == nil {
 			out.Append(unreadable(m, date))
 			break

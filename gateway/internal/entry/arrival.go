@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Arrival is a message that has not been settled: an entry of the inbox.
@@ -24,8 +24,8 @@ const (
 
 // Append appends the stored form.
 func (a *Arrival) Append(dst []byte) []byte {
-	w := wire.Writer(dst)
-	w.Uint(wire.Bit(a.Retain, retain) | wire.Bit(a.Subscribed, subscribed) | wire.Bit(a.Queued, queued) | wire.Bit(a.Resumed, resumed))
+	w := varint.Writer(dst)
+	w.Uint(varint.Bit(a.Retain, retain) | varint.Bit(a.Subscribed, subscribed) | varint.Bit(a.Queued, queued) | varint.Bit(a.Resumed, resumed))
 	w.Fixed(uint64(a.Stamp.Boot))
 	w.Fixed(uint64(a.Stamp.Elapsed.Microseconds()))
 	w.Text(a.ClientID)
@@ -36,7 +36,7 @@ func (a *Arrival) Append(dst []byte) []byte {
 
 // DecodeArrival does not copy the payload.
 func DecodeArrival(data []byte) (Arrival, error) {
-	r := wire.Reader{Rest: data}
+	r := varint.Reader{Rest: data}
 	bits := r.Uint()
 	a := Arrival{
 		Resumed: bits&resumed != 0,

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // The positions in these lists are stored.
@@ -17,7 +17,7 @@ var (
 // Append appends the stored form. Fields that rarely change come together, so
 // that they compress to one match.
 func (e *Entry) Append(dst []byte) []byte {
-	w := wire.Writer(dst)
+	w := varint.Writer(dst)
 	w.Uint(uint64(slices.Index(types, e.Type)))
 	w.Text(e.Stream)
 	w.Text(e.Gateway)
@@ -29,7 +29,7 @@ func (e *Entry) Append(dst []byte) []byte {
 		w.Uint(uint64(c.Offset))
 		w.Bool(c.Split)
 		w.Uint(uint64(c.Index))
-		w.Time(c.Processed, wire.Epoch)
+		w.Time(c.Processed, varint.Epoch)
 		w.Text(c.Only)
 	}
 	switch e.Type {
@@ -53,18 +53,18 @@ func (e *Entry) Append(dst []byte) []byte {
 
 // Decode overwrites e, reusing its list of readings. Byte fields point into data.
 func (e *Entry) Decode(data []byte) error {
-	r := wire.Reader{Rest: data}
+	r := varint.Reader{Rest: data}
 	kind := r.Uint()
 	*e = Entry{Stream: r.TextLike(e.Stream), Gateway: r.TextLike(e.Gateway), Message: Message{Readings: e.Message.Readings[:0]}}
 	isCopy, quality := r.Bool(), r.Uint()
 	if kind >= uint64(len(types)) || quality >= uint64(len(qualities)) {
-		return wire.ErrMalformed
+		return varint.ErrDamaged
 	}
 	e.Type, e.Clock = types[kind], qualities[quality]
 	e.ClockError = time.Duration(r.Uint()) * time.Millisecond
 	e.At = time.UnixMilli(int64(r.Fixed())).UTC()
 	if isCopy {
-		e.Copy = &Copy{Offset: event.Offset(r.Uint()), Split: r.Bool(), Index: int(r.Uint()), Processed: r.Time(wire.Epoch), Only: r.Text()}
+		e.Copy = &Copy{Offset: event.Offset(r.Uint()), Split: r.Bool(), Index: int(r.Uint()), Processed: r.Time(varint.Epoch), Only: r.Text()}
 	}
 	switch e.Type {
 	case event.TypeReading:
@@ -84,10 +84,10 @@ func (e *Entry) Decode(data []byte) error {
 	return r.Err
 }
 
-func writeWindow(w *wire.Writer, window *event.Window) {
+func writeWindow(w *varint.Writer, window *event.Window) {
 	w.Text(window.Name)
 	w.Text(window.Device)
-	w.Time(window.Start, wire.Epoch)
+	w.Time(window.Start, varint.Epoch)
 	w.Time(window.End, window.Start)
 	w.Uint(window.Count)
 	w.Uint(window.Revision)
@@ -100,8 +100,8 @@ func writeWindow(w *wire.Writer, window *event.Window) {
 	}
 }
 
-func readWindow(r *wire.Reader) *event.Window {
-	window := &event.Window{Name: r.Text(), Device: r.Text(), Start: r.Time(wire.Epoch)}
+func readWindow(r *varint.Reader) *event.Window {
+	window := &event.Window{Name: r.Text(), Device: r.Text(), Start: r.Time(varint.Epoch)}
 	window.End, window.Count, window.Revision = r.Time(window.Start), r.Uint(), r.Uint()
 	if r.Bool() {
 		window.Stats = &event.Stats{Sum: r.Float(), Min: r.Float(), Max: r.Float(), Mean: r.Float()}
@@ -110,7 +110,7 @@ func readWindow(r *wire.Reader) *event.Window {
 }
 
 // WriteGap appends the stored form of a gap.
-func WriteGap(w *wire.Writer, gap *event.Gap) {
+func WriteGap(w *varint.Writer, gap *event.Gap) {
 	w.Text(string(gap.Reason))
 	w.Uint(gap.Count)
 	w.Text(gap.Uplink)
@@ -119,7 +119,7 @@ func WriteGap(w *wire.Writer, gap *event.Gap) {
 }
 
 // ReadGap reads what WriteGap wrote.
-func ReadGap(r *wire.Reader) event.Gap {
+func ReadGap(r *varint.Reader) event.Gap {
 	return event.Gap{
 		Reason: event.GapReason(r.Text()), Count: r.Uint(), Uplink: r.Text(),
 		FirstOffset: event.Offset(r.Uint()), LastOffset: event.Offset(r.Uint()),

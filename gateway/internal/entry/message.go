@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // What a message's first field says.
@@ -29,9 +29,9 @@ const (
 	hasSent
 )
 
-func (m *Message) write(w *wire.Writer, at time.Time) {
-	w.Uint(wire.Bit(m.Retain, retain) | wire.Bit(m.Subscribed, subscribed) |
-		wire.Bit(m.Verbatim, verbatim) | wire.Bit(m.Bytes == nil, noBytes))
+func (m *Message) write(w *varint.Writer, at time.Time) {
+	w.Uint(varint.Bit(m.Retain, retain) | varint.Bit(m.Subscribed, subscribed) |
+		varint.Bit(m.Verbatim, verbatim) | varint.Bit(m.Bytes == nil, noBytes))
 	w.Fixed(m.Settings)
 	w.Text(m.Topic)
 	w.Bytes(m.Bytes)
@@ -42,8 +42,8 @@ func (m *Message) write(w *wire.Writer, at time.Time) {
 }
 
 func (m *Message) shapeOf(r *Reading) uint64 {
-	shape := wire.Bit(r.Device != m.Topic, ownDevice) | wire.Bit(r.EventID != "", hasEventID) |
-		wire.Bit(!r.Corrected.Equal(r.EventTime), ownCorrected) | wire.Bit(!r.Sent.IsZero(), hasSent)
+	shape := varint.Bit(r.Device != m.Topic, ownDevice) | varint.Bit(r.EventID != "", hasEventID) |
+		varint.Bit(!r.Corrected.Equal(r.EventTime), ownCorrected) | varint.Bit(!r.Sent.IsZero(), hasSent)
 	switch {
 	case r.DeviceClock.Equal(r.EventTime):
 		shape |= clockIsEventTime
@@ -63,7 +63,7 @@ func (m *Message) shapeOf(r *Reading) uint64 {
 	return shape
 }
 
-func (m *Message) writeReading(w *wire.Writer, r *Reading, at time.Time) {
+func (m *Message) writeReading(w *varint.Writer, r *Reading, at time.Time) {
 	shape := m.shapeOf(r)
 	w.Uint(shape)
 	w.Uint(uint64(r.Flags))
@@ -78,7 +78,7 @@ func (m *Message) writeReading(w *wire.Writer, r *Reading, at time.Time) {
 		w.Time(r.Corrected, at)
 	}
 	if shape&ownClock != 0 {
-		w.Time(r.DeviceClock, wire.Epoch)
+		w.Time(r.DeviceClock, varint.Epoch)
 	}
 	if shape&hasSent != 0 {
 		w.Time(r.Sent, r.DeviceClock)
@@ -88,7 +88,7 @@ func (m *Message) writeReading(w *wire.Writer, r *Reading, at time.Time) {
 	}
 }
 
-func (m *Message) read(r *wire.Reader, at time.Time) {
+func (m *Message) read(r *varint.Reader, at time.Time) {
 	bits := r.Uint()
 	m.Retain, m.Subscribed, m.Verbatim = bits&retain != 0, bits&subscribed != 0, bits&verbatim != 0
 	m.Settings, m.Topic, m.Bytes = r.Fixed(), r.Text(), r.Bytes()
@@ -100,11 +100,11 @@ func (m *Message) read(r *wire.Reader, at time.Time) {
 		m.Readings = append(m.Readings, m.readReading(r, at, count == 1))
 	}
 	if count == 0 {
-		r.Err = wire.ErrMalformed
+		r.Err = varint.ErrDamaged
 	}
 }
 
-func (m *Message) readReading(r *wire.Reader, at time.Time, alone bool) Reading {
+func (m *Message) readReading(r *varint.Reader, at time.Time, alone bool) Reading {
 	shape := r.Uint()
 	reading := Reading{Device: m.Topic, Flags: event.Flags(r.Uint()), EventTime: r.Time(at)}
 	reading.Corrected = reading.EventTime
@@ -118,7 +118,7 @@ func (m *Message) readReading(r *wire.Reader, at time.Time, alone bool) Reading 
 		reading.Corrected = r.Time(at)
 	}
 	if shape&ownClock != 0 {
-		reading.DeviceClock = r.Time(wire.Epoch)
+		reading.DeviceClock = r.Time(varint.Epoch)
 	} else if shape&clockIsEventTime != 0 {
 		reading.DeviceClock = reading.EventTime
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Note returns the ledger as it will stand once the batch being built is in the
@@ -37,7 +37,7 @@ func (l *Ledger) encode(entries int, withBatch bool) []byte {
 	} else {
 		owed = slices.Concat(l.announced, owed)
 	}
-	var w wire.Writer
+	var w varint.Writer
 	w.Uint(uint64(l.counted.Offset) + uint64(entries))
 	for _, n := range []uint64{totals.Messages, totals.Readings, totals.Repeats, totals.Full, totals.Damaged, totals.TooLate} {
 		w.Uint(n)
@@ -55,7 +55,7 @@ func (l *Ledger) encode(entries int, withBatch bool) []byte {
 	for _, a := range l.accounts {
 		w.Text(a.Name)
 		w.Text(a.selection())
-		accepted := a.Accepted + wire.Bit(withBatch, uint64(len(a.staged)))
+		accepted := a.Accepted + varint.Bit(withBatch, uint64(len(a.staged)))
 		for _, n := range []uint64{uint64(a.cursor.Offset), a.cursor.Items, uint64(a.skip), accepted, a.Delivered, a.Evicted, a.Refused, a.Damaged} {
 			w.Uint(n)
 		}
@@ -70,7 +70,7 @@ type savedAccount struct {
 
 // decode also returns the end that the log had when the counts were right.
 func (l *Ledger) decode(note []byte) (accounts map[string]savedAccount, validAt buffer.Offset) {
-	r := wire.Reader{Rest: note}
+	r := varint.Reader{Rest: note}
 	validAt = buffer.Offset(r.Uint())
 	l.totals = Totals{Messages: r.Uint(), Readings: r.Uint(), Repeats: r.Uint(), Full: r.Uint(), Damaged: r.Uint(), TooLate: r.Uint()}
 	for range r.Count() {

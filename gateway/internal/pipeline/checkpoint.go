@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/gateway/internal/history"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const checkpointKey = "p/checkpoint"
@@ -51,7 +51,7 @@ func (p *Pipeline) checkpointAt(offset buffer.Offset) error {
 	p.state.Lock()
 	p.Stage.Save()
 	p.state.Unlock()
-	var value wire.Writer
+	var value varint.Writer
 	value.Uint(uint64(offset))
 	p.Table.Set(checkpointKey, value)
 	c := &p.checkpoints
@@ -70,7 +70,7 @@ func (p *Pipeline) checkpointAt(offset buffer.Offset) error {
 
 // rebuild replays the entries that came after the last checkpoint.
 func (p *Pipeline) rebuild() error {
-	stored := wire.Reader{Rest: p.Table.Get(checkpointKey)}
+	stored := varint.Reader{Rest: p.Table.Get(checkpointKey)}
 	from := max(1, buffer.Offset(stored.Uint()))
 	p.checkpoints.offset = from
 	var resumesAt time.Time

@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -197,15 +197,15 @@ func (ds *devices) save(table *kv.Table) {
 }
 
 func (d *device) encode() []byte {
-	w := make(wire.Writer, 0, 128)
+	w := make(varint.Writer, 0, 128)
 	w.Text(d.topic)
 	w.Fixed(d.settings)
 	w.Uint(d.readings)
 	w.Int(int64(d.seen))
 	w.Int(int64(d.advanced))
-	w.Time(d.lastSeen, wire.Epoch)
-	w.Time(d.newest, wire.Epoch)
-	w.Time(d.mark, wire.Epoch)
+	w.Time(d.lastSeen, varint.Epoch)
+	w.Time(d.newest, varint.Epoch)
+	w.Time(d.mark, varint.Epoch)
 	w.Bool(d.rank >= 0)
 	encoded, _ := d.clock.AppendBinary(w) // it cannot fail
 	return encoded
@@ -215,10 +215,10 @@ func loadDevices(table *kv.Table) *devices {
 	ds := &devices{byName: map[string]*device{}}
 	var all []*device
 	table.Scan(devicePrefix, "", func(name string, value []byte) bool {
-		r := wire.Reader{Rest: value}
+		r := varint.Reader{Rest: value}
 		d := &device{
 			name: name, topic: r.Text(), settings: r.Fixed(), readings: r.Uint(), seen: time.Duration(r.Int()), advanced: time.Duration(r.Int()),
-			lastSeen: r.Time(wire.Epoch), newest: r.Time(wire.Epoch), mark: r.Time(wire.Epoch), rank: -1,
+			lastSeen: r.Time(varint.Epoch), newest: r.Time(varint.Epoch), mark: r.Time(varint.Epoch), rank: -1,
 		}
 		if r.Bool() {
 			ds.count(d)

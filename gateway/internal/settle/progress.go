@@ -6,7 +6,7 @@ import (
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -61,9 +61,9 @@ func (p *progress) pass(date clock.Date) {
 func (p *progress) sent() { p.announced, p.announcedAt, p.readSince = p.watermark, p.age, false }
 
 func (p *progress) save(table *kv.Table) {
-	var w wire.Writer
+	var w varint.Writer
 	for _, t := range []time.Time{p.now, p.watermark, p.announced, p.highest} {
-		w.Time(t, wire.Epoch)
+		w.Time(t, varint.Epoch)
 	}
 	w.Int(int64(p.age))
 	w.Int(int64(p.announcedAt))
@@ -81,9 +81,9 @@ func (p *progress) load(table *kv.Table) {
 		p.gatewayClock, p.announcedAt = event.ClockOK, -heartbeat
 		return
 	}
-	r := wire.Reader{Rest: value}
+	r := varint.Reader{Rest: value}
 	*p = progress{
-		now: r.Time(wire.Epoch), watermark: r.Time(wire.Epoch), announced: r.Time(wire.Epoch), highest: r.Time(wire.Epoch),
+		now: r.Time(varint.Epoch), watermark: r.Time(varint.Epoch), announced: r.Time(varint.Epoch), highest: r.Time(varint.Epoch),
 		age: time.Duration(r.Int()), announcedAt: time.Duration(r.Int()),
 		verified: r.Bool(), unproven: r.Bool(), readSince: r.Bool(),
 		tooLate: r.Uint(), gatewayClock: event.ClockState(r.Text()),

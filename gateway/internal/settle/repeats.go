@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // digest stands for a text. Among 100,000 of them, a new one meets another by
@@ -39,7 +39,7 @@ type idMemory struct {
 	savedFrom int64    // the first page in the table
 	dirtyFrom int64    // the first page that differs from the table
 
-	key     wire.Writer
+	key     varint.Writer
 	fresh   []digest // shared ids of the message in hand
 	message digest   // of its bytes, once needed
 }
@@ -52,7 +52,7 @@ func (m *idMemory) repeats(r *entry.Reading, message []byte, shared bool, age ti
 	m.key = m.key[:0]
 	m.key.Text(r.Device)
 	m.key.Text(r.EventID)
-	m.key.Time(r.DeviceClock, wire.Epoch)
+	m.key.Time(r.DeviceClock, varint.Epoch)
 	timeless := !r.DeviceClock.Equal(r.EventTime)
 	if timeless && r.Payload != nil {
 		m.key.Fixed(uint64(digestOf(r.Payload)))

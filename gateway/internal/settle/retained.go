@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -48,7 +48,7 @@ func (m *retainedMemory) save(table *kv.Table) {
 		if !m.dirty[number] {
 			continue
 		}
-		var w wire.Writer
+		var w varint.Writer
 		for _, v := range shard {
 			w.Fixed(uint64(v.topic))
 			w.Fixed(uint64(v.live))
@@ -64,7 +64,7 @@ func loadRetained(table *kv.Table) *retainedMemory {
 	table.Scan(retainedPrefix, "", func(key string, value []byte) bool {
 		number, _ := kv.CutNumber(key)
 		shard := &m.shards[uint64(number)%shardCount]
-		for r := (wire.Reader{Rest: value}); len(r.Rest) > 0; {
+		for r := (varint.Reader{Rest: value}); len(r.Rest) > 0; {
 			*shard = append(*shard, lastValues{digest(r.Fixed()), digest(r.Fixed()), digest(r.Fixed())})
 		}
 		return true

@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Output takes what settling makes.
@@ -133,7 +133,7 @@ func (s *Settler) entryFor(m *intake.Message, date clock.Date, result payload.Re
 	if m.Payload == nil {
 		e.Message.Bytes = []byte{}
 	}
-	stale := wire.Bit(m.Subscribed && m.Retain, event.FlagRetained) | wire.Bit(m.Queued, event.FlagQueued)
+	stale := varint.Bit(m.Subscribed && m.Retain, event.FlagRetained) | varint.Bit(m.Queued, event.FlagQueued)
 	for i := range result.Readings {
 		found := &result.Readings[i]
 		r := entry.Reading{
@@ -166,9 +166,9 @@ func (s *Settler) place(e *entry.Entry, r *entry.Reading, d *device) {
 	if s.cfg.Watermark.Corrected {
 		at = r.Corrected
 	}
-	r.Flags |= wire.Bit(at.Before(s.watermark), event.FlagLate)
+	r.Flags |= varint.Bit(at.Before(s.watermark), event.FlagLate)
 	if d != nil {
-		r.Flags |= wire.Bit(d.outOfOrder(r, e.At), event.FlagOutOfOrder)
+		r.Flags |= varint.Bit(d.outOfOrder(r, e.At), event.FlagOutOfOrder)
 		s.follow(d, r.Flags, at, e.At)
 	}
 	s.count(e, r, at)
@@ -181,7 +181,7 @@ func (s *Settler) judge(e *entry.Entry, r *entry.Reading, d *device, source *pay
 		return
 	}
 	tolerance := s.cfg.Clock.SkewTolerance + e.ClockError
-	r.Flags |= wire.Bit(r.EventTime.After(e.At.Add(tolerance)), event.FlagFuture)
+	r.Flags |= varint.Bit(r.EventTime.After(e.At.Add(tolerance)), event.FlagFuture)
 	if d == nil || r.DeviceClock.IsZero() || source.TrustClock {
 		return
 	}
@@ -191,7 +191,7 @@ func (s *Settler) judge(e *entry.Entry, r *entry.Reading, d *device, source *pay
 		Passive: r.Flags&(event.FlagRetained|event.FlagQueued) != 0 || e.Clock == event.Estimated,
 	})
 	r.Corrected = verdict.Corrected
-	r.Flags |= wire.Bit(!r.Corrected.Equal(r.EventTime), event.FlagSkewed)
+	r.Flags |= varint.Bit(!r.Corrected.Equal(r.EventTime), event.FlagSkewed)
 	if verdict.Changed {
 		s.changes = append(s.changes, event.ClockChange{
 			Device: d.name, State: event.ClockState(verdict.State), Skew: verdict.Skew.Truncate(time.Millisecond),

@@ -5,7 +5,7 @@ import (
 	"sort"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // part numbers the records of an offset: 0 is the only record of a message that
@@ -96,7 +96,7 @@ func (rs runs) middle() int {
 	return slices.IndexFunc(rs, func(r run) bool { return r.first == rs[len(rs)-1].first })
 }
 
-func (rs runs) write(w *wire.Writer) {
+func (rs runs) write(w *varint.Writer) {
 	w.Uint(uint64(len(rs)))
 	var previous event.Offset
 	for _, r := range rs {
@@ -108,7 +108,7 @@ func (rs runs) write(w *wire.Writer) {
 	}
 }
 
-func readRuns(r *wire.Reader) runs {
+func readRuns(r *varint.Reader) runs {
 	rs := make(runs, r.Count())
 	var previous event.Offset
 	for i := range rs {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -58,7 +58,7 @@ type Set struct {
 
 // Load opens the set that a table holds, and keeps it to about budget bytes.
 func Load(table *kv.Table, budget int64) *Set {
-	totals := wire.Reader{Rest: table.Get(totalsKey)}
+	totals := varint.Reader{Rest: table.Get(totalsKey)}
 	return &Set{table: table, budget: budget, size: totals.Int(), lastStamp: totals.Int(), open: map[streamKey]*page{}}
 }
 
@@ -88,7 +88,7 @@ func (s *Set) pageFor(gateway string, id event.ID) *page {
 }
 
 func keyOf(gateway, stream string) streamKey {
-	var names wire.Writer
+	var names varint.Writer
 	names.Text(gateway)
 	names.Text(stream)
 	sum := sha256.Sum256(names)
@@ -115,7 +115,7 @@ func (s *Set) find(stream streamKey, offset event.Offset) page {
 	p := page{stream: stream, from: offset, upTo: math.MaxUint64}
 	var err error
 	s.table.Scan(pagePrefix+string(stream[:]), offsetKey(offset), func(key string, value []byte) bool {
-		upTo, r := wire.Reader{Rest: []byte(key)}, wire.Reader{Rest: value}
+		upTo, r := varint.Reader{Rest: []byte(key)}, varint.Reader{Rest: value}
 		p.upTo, p.stamp, p.runs, p.size = event.Offset(upTo.Fixed()), r.Int(), readRuns(&r), sizeOf(value)
 		err = r.Err
 		return false
@@ -155,7 +155,7 @@ func (s *Set) store(p *page) {
 		p.stamp = s.lastStamp
 		s.table.Set(agePrefix+kv.Number(p.stamp), []byte(key))
 	}
-	var value wire.Writer
+	var value varint.Writer
 	value.Int(p.stamp)
 	p.runs.write(&value)
 	s.table.Set(key, value)
@@ -180,7 +180,7 @@ func (s *Set) Save() {
 		s.forget(stamp, key)
 		from = stamp
 	}
-	var totals wire.Writer
+	var totals varint.Writer
 	totals.Int(s.size)
 	totals.Int(s.lastStamp)
 	s.table.Set(totalsKey, totals)

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Forget drops closed windows that have expired, or that there is no room for.
@@ -36,7 +36,7 @@ func (s *Set) forgottenOf(w id) span {
 	if value == nil {
 		return span{}
 	}
-	return readSpan(&wire.Reader{Rest: value})
+	return readSpan(&varint.Reader{Rest: value})
 }
 
 func (s *Set) noteForgotten(w id) {
@@ -48,7 +48,7 @@ func (s *Set) noteForgotten(w id) {
 		}
 		s.owners++
 	}
-	var value wire.Writer
+	var value varint.Writer
 	known.join(w.span).write(&value)
 	s.table.Set(forgottenPrefix+w.owner(), value)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // step bounds the windows that one call closes or forgets, and so its memory.
@@ -36,7 +36,7 @@ func NewSet(specs []Spec, table *kv.Table, maxKept int64) *Set {
 		s.fields = append(s.fields, gjsonPath(spec.Field))
 	}
 	if value := table.Get(summaryKey); value != nil {
-		r := wire.Reader{Rest: value}
+		r := varint.Reader{Rest: value}
 		s.kept, s.owners, s.forgotten = r.Int(), r.Int(), readSpan(&r)
 		table.Fail(r.Err)
 	}
@@ -45,7 +45,7 @@ func NewSet(specs []Spec, table *kv.Table, maxKept int64) *Set {
 
 // Save puts in the table what the set holds outside it.
 func (s *Set) Save() {
-	var w wire.Writer
+	var w varint.Writer
 	w.Int(s.kept)
 	w.Int(s.owners)
 	s.forgotten.write(&w)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/wire"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Keys sort by time before device, so that the windows in use share a few pages.
@@ -38,9 +38,9 @@ func (s span) join(other span) span {
 	return span{min(s.start, other.start), max(s.end, other.end)}
 }
 
-func (s span) write(w *wire.Writer) { w.Int(int64(s.start)); w.Int(int64(s.end)) }
+func (s span) write(w *varint.Writer) { w.Int(int64(s.start)); w.Int(int64(s.end)) }
 
-func readSpan(r *wire.Reader) span { return span{millis(r.Int()), millis(r.Int())} }
+func readSpan(r *varint.Reader) span { return span{millis(r.Int()), millis(r.Int())} }
 
 // id names one window of one device.
 type id struct {
@@ -101,7 +101,7 @@ func (t *tally) adopt(result *event.Window) {
 }
 
 func (t *tally) encode() []byte {
-	w := make(wire.Writer, 0, 48)
+	w := make(varint.Writer, 0, 48)
 	w.Uint(t.count)
 	w.Uint(t.revision)
 	w.Bool(t.due)
@@ -119,7 +119,7 @@ func (s *Set) load(key string) (t tally, found bool) {
 	if value == nil {
 		return tally{}, false
 	}
-	r := wire.Reader{Rest: value}
+	r := varint.Reader{Rest: value}
 	t = tally{count: r.Uint(), revision: r.Uint(), due: r.Bool(), expiry: time.Duration(r.Int()), numbers: r.Uint()}
 	if t.numbers > 0 {
 		t.sum, t.min, t.max = r.Float(), r.Float(), r.Float()

@@ -1,5 +1,6 @@
-// Package wire reads and writes the fields of the gateway's stored values.
-package wire
+// Package varint writes and reads the fields of stored values: varints, and what
+// is built on them.
+package varint
 
 import (
 	"encoding/binary"
@@ -8,8 +9,8 @@ import (
 	"time"
 )
 
-// ErrMalformed means that a value does not have the fields that it should.
-var ErrMalformed = errors.New("malformed stored value")
+// ErrDamaged means that stored bytes are not what was written.
+var ErrDamaged = errors.New("damaged data")
 
 // Writer appends fields.
 type Writer []byte
@@ -65,7 +66,7 @@ type Reader struct {
 
 func (r *Reader) take(n uint64) []byte {
 	if n > uint64(len(r.Rest)) {
-		r.Rest, r.Err = nil, ErrMalformed
+		r.Rest, r.Err = nil, ErrDamaged
 		return nil
 	}
 	field := r.Rest[:n:n]
@@ -77,7 +78,7 @@ func (r *Reader) take(n uint64) []byte {
 func (r *Reader) Uint() uint64 {
 	n, size := binary.Uvarint(r.Rest)
 	if size <= 0 {
-		r.Rest, r.Err = nil, ErrMalformed
+		r.Rest, r.Err = nil, ErrDamaged
 		return 0
 	}
 	r.Rest = r.Rest[size:]
@@ -88,7 +89,7 @@ func (r *Reader) Uint() uint64 {
 func (r *Reader) Count() int {
 	n := r.Uint()
 	if n > uint64(len(r.Rest)) {
-		r.Rest, r.Err = nil, ErrMalformed
+		r.Rest, r.Err = nil, ErrDamaged
 		return 0
 	}
 	return int(n)
