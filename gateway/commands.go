@@ -9,11 +9,10 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/history"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const statusLimit = 30 * time.Second
@@ -67,11 +66,11 @@ func Status(ctx context.Context, configPath string, asJSON bool, out io.Writer) 
 // Replay sends an uplink's retained records again. from is "start", an offset or
 // an RFC 3339 ingestion time. A stopped gateway does it at its next start.
 func Replay(ctx context.Context, configPath, uplink, from string, out io.Writer) error {
-	start, err := history.ParseFrom(from)
+	start, err := store.ParseFrom(from)
 	if err != nil {
 		return usageError{err}
 	}
-	var result ledger.Replayed
+	var result store.Replayed
 	err = command(configPath, true, func(c control.Commands) (err error) {
 		result, err = c.Replay(ctx, control.ReplayRequest{Uplink: uplink, From: start})
 		return err
@@ -88,7 +87,7 @@ func Replay(ctx context.Context, configPath, uplink, from string, out io.Writer)
 
 // Verify checks every stored record and changes nothing. It fails if any is damaged.
 func Verify(ctx context.Context, configPath string, asJSON bool, out io.Writer) error {
-	var f history.Findings
+	var f store.Findings
 	err := command(configPath, false, func(c control.Commands) (err error) {
 		f, err = c.Verify(ctx)
 		return err

@@ -13,8 +13,8 @@ import (
 	"os"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // ErrUsage matches, under errors.Is, the errors that are about an argument or
@@ -28,7 +28,7 @@ func (usageError) Is(target error) bool { return target == ErrUsage }
 
 // classify marks the errors of inner packages that are the user's to mend.
 func classify(err error) error {
-	if errors.As(err, new(node.SettingError)) || errors.Is(err, ledger.ErrUnknownUplink) {
+	if errors.As(err, new(node.SettingError)) || errors.Is(err, store.ErrUnknownUplink) {
 		return usageError{err}
 	}
 	return err

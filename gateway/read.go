@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/gateway/internal/history"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const followRetry = 500 * time.Millisecond
@@ -27,7 +27,7 @@ type ReadOptions struct {
 
 // Read prints records as JSON Lines, whether or not the gateway runs.
 func Read(ctx context.Context, options ReadOptions, out io.Writer) error {
-	from, err := history.ParseFrom(cmp.Or(options.From, "start"))
+	from, err := store.ParseFrom(cmp.Or(options.From, "start"))
 	if err != nil {
 		return usageError{err}
 	}
@@ -41,7 +41,7 @@ func Read(ctx context.Context, options ReadOptions, out io.Writer) error {
 			if stopped && stoppedAndRead {
 				return nil
 			}
-			err := c.Read(ctx, control.ReadRequest{From: p.from, Follow: options.Follow, Refused: options.Refused}, p)
+			err := c.Read(ctx, store.ReadRequest{From: p.from, Follow: options.Follow, Refused: options.Refused}, p)
 			if !errors.Is(err, control.ErrNotRunning) {
 				stoppedAndRead = stopped
 			}
@@ -67,11 +67,11 @@ func Read(ctx context.Context, options ReadOptions, out io.Writer) error {
 type printer struct {
 	ctx          context.Context
 	out, remarks io.Writer
-	from         history.From
+	from         store.From
 }
 
 func (p *printer) Lines(lines []byte, next buffer.Offset) error {
-	p.from = history.From{Offset: next}
+	p.from = store.From{Offset: next}
 	_, err := p.out.Write(lines)
 	return cmp.Or(err, p.ctx.Err())
 }

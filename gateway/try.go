@@ -9,11 +9,10 @@ import (
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // TryOptions describe one message.
@@ -40,7 +39,7 @@ func Try(options TryOptions, out io.Writer) error {
 		remarks = io.Discard
 	}
 	date := clock.Date{Time: options.At.UTC().Truncate(time.Millisecond), Quality: clock.Synced}
-	source := cfg.Sources.Match(options.Topic)
+	m, source := &sensor.Message{Topic: options.Topic, ClientID: options.ClientID, Payload: options.Payload}, cfg.Sources.Match(options.Topic)
 	_, explanation := source.Explain(payload.Message{Topic: options.Topic, ClientID: options.ClientID, Payload: options.Payload, Arrival: date.Time})
 	for _, line := range explanation {
 		fmt.Fprintln(remarks, line)
@@ -49,22 +48,22 @@ func Try(options TryOptions, out io.Writer) error {
 		fmt.Fprintln(remarks, "no record: this source has ignore = true")
 		return nil
 	}
-	trial := trialOutput{gateway: cfg.ID, remarks: remarks}
-	settler := settle.New(cfg, kv.New(nil))
+	output := tryOutput{gateway: cfg.ID, remarks: remarks}
+	settler := settle.New(cfg.Settling(), store.NewTable(nil))
 	settler.Resume()
-	settler.Settle(&intake.Message{Topic: options.Topic, ClientID: options.ClientID, Payload: options.Payload}, date, &trial)
-	_, err = out.Write(trial.lines)
+	settler.Settle(m, source.Parse(m, date.Time, nil), date, &output)
+	_, err = out.Write(output.lines)
 	return err
 }
 
-// trialOutput keeps the readings only.
-type trialOutput struct {
+// tryOutput keeps the readings only.
+type tryOutput struct {
 	gateway string
 	remarks io.Writer
 	lines   []byte
 }
 
-func (t *trialOutput) Append(e *entry.Entry) event.Offset {
+func (t *tryOutput) Append(e *store.Entry) event.Offset {
 	const offset = 1
 	if e.Type == event.TypeReading {
 		e.Stream, e.Gateway = "try", t.gateway
@@ -75,7 +74,7 @@ func (t *trialOutput) Append(e *entry.Entry) event.Offset {
 	return offset
 }
 
-func (t *trialOutput) Repeats(n int) { fmt.Fprintf(t.remarks, "%d readings dropped as repeats\n", n) }
+func (t *tryOutput) Repeats(n int) { fmt.Fprintf(t.remarks, "%d readings dropped as repeats\n", n) }
 
 // Problem has nothing to add to the explanation.
-func (*trialOutput) Problem(_, _ string) {}
+func (*tryOutput) Problem(_, _ string) {}

@@ -17,11 +17,10 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/analyze/recording"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // Options say what to read and print.
@@ -59,7 +58,7 @@ type analysis struct {
 	own      ownRecords
 
 	offset   event.Offset
-	readings []payload.Reading
+	readings []sensor.Reading
 	records  []event.Record
 	line     []byte
 	failure  error // of writing
@@ -94,10 +93,10 @@ func newAnalysis(base *config.Config, options Options, out io.Writer) *analysis 
 		cfg: &cfg, scratch: newScratch(), out: bufio.NewWriterSize(out, 64<<10),
 		console: &console{remarks: cmp.Or(options.Remarks, io.Discard), terminal: options.Progress, size: options.Size},
 	}
-	a.settler = settle.New(a.cfg, a.scratch.table)
+	a.settler = settle.New(a.cfg.Settling(), a.scratch.table)
 	a.settler.Resume()
 	if !options.JSON {
-		a.report = newReport(a.cfg, cmp.Or(options.Limit, defaultLimit))
+		a.report = newReport(a.cfg.Settling(), cmp.Or(options.Limit, defaultLimit))
 	}
 	return a
 }
@@ -127,8 +126,8 @@ func (a *analysis) take(row *recording.Row) (err error) {
 		err = a.reread(row.Record)
 	} else {
 		a.readings = append(a.readings[:0], row.Reading)
-		message := intake.Message{Topic: row.Topic, Payload: row.Reading.Payload}
-		err = a.settle(&message, a.cfg.Sources.Match(row.Topic), payload.Result{Readings: a.readings}, clock.Date{Time: row.Ingest, Quality: clock.Synced})
+		message := sensor.Message{Topic: row.Topic, Payload: row.Reading.Payload}
+		err = a.settle(&message, sensor.Parsed{Readings: a.readings, Timing: a.cfg.Sources.Match(row.Topic).Timing()}, clock.Date{Time: row.Ingest, Quality: clock.Synced})
 	}
 	a.rows++
 	a.console.progress(a.rows)
@@ -141,7 +140,7 @@ func (a *analysis) take(row *recording.Row) (err error) {
 	return cmp.Or(err, a.check())
 }
 
-func (a *analysis) settle(m *intake.Message, source *payload.Source, result payload.Result, date clock.Date) error {
+func (a *analysis) settle(m *sensor.Message, parsed sensor.Parsed, date clock.Date) error {
 	a.disorder.check(a.row.Line, a.last, date, a.console)
 	// A running gateway also closes and forgets windows during a silence.
 	silence := date.Time.Sub(a.last.Time)
@@ -156,7 +155,7 @@ func (a *analysis) settle(m *intake.Message, source *payload.Source, result payl
 		return err
 	}
 	a.last = date
-	a.settler.SettleRead(m, source, result, date, a)
+	a.settler.Settle(m, parsed, date, a)
 	return nil
 }
 
@@ -194,7 +193,7 @@ func (a *analysis) finish(ctx context.Context) error {
 }
 
 // Append implements settle.Output.
-func (a *analysis) Append(e *entry.Entry) event.Offset {
+func (a *analysis) Append(e *store.Entry) event.Offset {
 	a.offset++
 	if a.report != nil {
 		a.report.add(e, a.row)

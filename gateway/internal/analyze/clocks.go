@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 )
 
@@ -21,8 +21,8 @@ type evidence struct {
 	lead                        time.Duration // the most that a reading was ahead of its arrival
 }
 
-func (c clocks) add(r *entry.Reading, arrival time.Time) {
-	if r.Flags&(event.FlagFuture|event.FlagSkewed) == 0 && !r.DeviceClock.IsZero() {
+func (c clocks) add(r *sensor.Reading, arrival time.Time) {
+	if r.Flags&(event.FlagFuture|event.FlagSkewed) == 0 && !r.Clock.IsZero() {
 		return
 	}
 	e := c[r.Device]
@@ -35,12 +35,12 @@ func (c clocks) add(r *entry.Reading, arrival time.Time) {
 	}
 	if r.Flags&event.FlagFuture != 0 {
 		e.future++
-		e.lead = max(e.lead, r.EventTime.Sub(arrival))
+		e.lead = max(e.lead, r.Time.Sub(arrival))
 	}
 	if r.Flags&event.FlagSkewed != 0 {
 		e.corrected++
 	}
-	if r.DeviceClock.IsZero() {
+	if r.Clock.IsZero() {
 		e.timeless++
 	}
 }

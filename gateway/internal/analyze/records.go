@@ -8,9 +8,9 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const (
@@ -52,24 +52,24 @@ func (a *analysis) reread(record *event.Record) error {
 
 func (a *analysis) settleAgain(old *event.Reading, source *payload.Source) error {
 	retained := old.Flags&event.FlagRetained != 0
-	message := intake.Message{
-		Topic: old.Topic, Payload: old.Message,
+	message := sensor.Message{
+		Topic: old.Topic, Payload: old.Message, ClientID: unknownClient,
 		Retain: retained, Subscribed: retained, Queued: old.Flags&event.FlagQueued != 0,
 	}
-	result := source.Read(payload.Message{Topic: old.Topic, ClientID: unknownClient, Payload: old.Message, Arrival: old.IngestTime}, a.readings[:0])
-	a.readings = result.Readings
-	for i := range result.Readings {
-		if strings.Contains(result.Readings[i].Device, unknownClient) {
-			result.Readings[i].Device = old.Device
+	parsed := source.Parse(&message, old.IngestTime, a.readings[:0])
+	a.readings = parsed.Readings
+	for i := range parsed.Readings {
+		if strings.Contains(parsed.Readings[i].Device, unknownClient) {
+			parsed.Readings[i].Device = old.Device
 		}
 	}
 	date := clock.Date{Time: old.IngestTime, Quality: cmp.Or(clock.Quality(old.Clock), clock.Synced), Error: old.ClockError}
-	return a.settle(&message, source, result, date)
+	return a.settle(&message, parsed, date)
 }
 
 // seenBefore knows every message so far, however long ago: a replay may repeat a week.
-func seenBefore(table *kv.Table, record *event.Record, remember bool) bool {
-	key := fmt.Sprintf("%s%.256s\x00%.256s\x00%s", seenPrefix, record.Gateway, record.ID.Stream, kv.Number(int64(record.ID.Offset/offsetsPerPage)))
+func seenBefore(table *store.Table, record *event.Record, remember bool) bool {
+	key := fmt.Sprintf("%s%.256s\x00%.256s\x00%s", seenPrefix, record.Gateway, record.ID.Stream, store.SortableNumber(int64(record.ID.Offset/offsetsPerPage)))
 	index, bit := record.ID.Offset%offsetsPerPage/8, byte(1)<<(record.ID.Offset%8)
 	page := table.Get(key)
 	if page == nil {

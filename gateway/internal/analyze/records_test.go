@@ -9,10 +9,9 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 var firstArrival = time.Date(2026, 7, 1, 10, 0, 0, 0, time.UTC)
@@ -23,7 +22,7 @@ type gatewayLog struct {
 	text   []byte
 }
 
-func (l *gatewayLog) Append(e *entry.Entry) event.Offset {
+func (l *gatewayLog) Append(e *store.Entry) event.Offset {
 	l.offset++
 	e.Stream, e.Gateway = "k3f9", "barn-7"
 	for _, record := range e.AppendRecords(nil, l.offset) {
@@ -36,21 +35,23 @@ func (*gatewayLog) Repeats(int)         {}
 func (*gatewayLog) Problem(_, _ string) {}
 
 // logOf settles messages that arrive a minute apart.
-func logOf(t *testing.T, settings string, messages []intake.Message) string {
+func logOf(t *testing.T, settings string, messages []sensor.Message) string {
 	var log gatewayLog
-	settler := settle.New(configOf(t, settings), kv.New(nil))
+	cfg := configOf(t, settings)
+	settler := settle.New(cfg.Settling(), store.NewTable(nil))
 	settler.Resume()
 	for i := range messages {
 		date := clock.Date{Time: firstArrival.Add(time.Duration(i) * time.Minute), Quality: clock.Recovered, Error: 40 * time.Millisecond}
-		settler.Settle(&messages[i], date, &log)
+		m := &messages[i]
+		settler.Settle(m, cfg.Sources.Match(m.Topic).Parse(m, date.Time, nil), date, &log)
 	}
 	return string(log.text)
 }
 
 func TestRepairsATimeZone(t *testing.T) {
-	var messages []intake.Message
+	var messages []sensor.Message
 	for minute := range 10 {
-		messages = append(messages, intake.Message{Topic: "tele/boiler/SENSOR", Payload: fmt.Appendf(nil, `{"Time":"2026-07-01T12:%02d:00","C":61}`, minute)})
+		messages = append(messages, sensor.Message{Topic: "tele/boiler/SENSOR", Payload: fmt.Appendf(nil, `{"Time":"2026-07-01T12:%02d:00","C":61}`, minute)})
 	}
 	log := logOf(t, "", messages)
 	text, _ := analyzed(t, "", log, Options{})
@@ -79,7 +80,7 @@ device = "site/{client_id}"
 name = "w"
 size = "1m"`
 	at := firstArrival.Unix()
-	log := logOf(t, settings, []intake.Message{
+	log := logOf(t, settings, []sensor.Message{
 		{Topic: "batch", ClientID: "c1", Payload: fmt.Appendf(nil, `{"values": [{"ts":%d,"v":1}, {"ts":%d,"v":2}]}`, at-1, at)},
 		{Topic: "binary", Payload: []byte{0xff, 0, 1}},
 		{Topic: "empty"},

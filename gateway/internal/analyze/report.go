@@ -11,14 +11,13 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/analyze/recording"
-	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // report gathers what the text says from the settler's entries.
 type report struct {
-	cfg         *config.Config
+	watermark   settle.Watermark
 	limit       int
 	comparisons []*comparison
 	lateness    *lateness
@@ -30,15 +29,15 @@ type report struct {
 	first, last       time.Time // of arrival
 }
 
-func newReport(cfg *config.Config, limit int) *report {
-	r := &report{cfg: cfg, limit: limit, lateness: newLateness(cfg), clocks: clocks{}}
-	for i := range cfg.Windows {
-		r.comparisons = append(r.comparisons, &comparison{spec: &cfg.Windows[i], limit: limit})
+func newReport(settings settle.Settings, limit int) *report {
+	r := &report{watermark: settings.Watermark, limit: limit, lateness: newLateness(settings), clocks: clocks{}}
+	for i := range settings.Windows {
+		r.comparisons = append(r.comparisons, &comparison{spec: &settings.Windows[i], limit: limit})
 	}
 	return r
 }
 
-func (r *report) add(e *entry.Entry, row *recording.Row) {
+func (r *report) add(e *store.Entry, row *recording.Row) {
 	switch e.Type {
 	case event.TypeReading:
 		r.addMessage(e, row)
@@ -53,7 +52,7 @@ func (r *report) add(e *entry.Entry, row *recording.Row) {
 	}
 }
 
-func (r *report) addMessage(e *entry.Entry, row *recording.Row) {
+func (r *report) addMessage(e *store.Entry, row *recording.Row) {
 	if r.readings == 0 || e.At.Before(r.first) {
 		r.first = e.At
 	}
@@ -61,20 +60,17 @@ func (r *report) addMessage(e *entry.Entry, row *recording.Row) {
 		r.last = e.At
 	}
 	r.lateness.add(e)
-	for i := range e.Message.Readings {
-		reading := &e.Message.Readings[i]
+	for i := range e.Readings {
+		reading := &e.Readings[i]
 		r.readings++
 		for flags := uint16(reading.Flags); flags != 0; flags &= flags - 1 {
 			r.flagged[bits.TrailingZeros16(flags)]++
 		}
 		r.clocks.add(reading, e.At)
-		times := threeTimes{reading.EventTime, e.At, row.Processing}
-		if r.cfg.Watermark.Corrected {
-			times[byEvent] = reading.Corrected
-		}
+		times := threeTimes{r.watermark.TimeOf(reading), e.At, row.Processing}
 		for _, c := range r.comparisons {
 			if c.spec.Takes(e.Message.Topic, reading.Payload) {
-				c.addReading(sighting{row.Line, reading.Device, reading.EventID, times})
+				c.addReading(sighting{row.Line, reading.Device, reading.ID, times})
 			}
 		}
 	}
@@ -88,7 +84,7 @@ func (r *report) print(out io.Writer, state settle.Report, disorder disorder) er
 	}
 	r.printSummary(out, state, disorder)
 	eventClock := "event time"
-	if r.cfg.Watermark.Corrected {
+	if r.watermark.Corrected {
 		eventClock = "corrected time"
 	}
 	for _, c := range r.comparisons {

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // maxChanged is how many keys stay in memory.
@@ -14,18 +14,18 @@ const maxChanged = 8192
 
 // scratch is a table that overflows into a temporary folder. A small recording never makes one.
 type scratch struct {
-	table *kv.Table
+	table *store.Table
 	dir   string
 	disk  *buffer.Buffer
 }
 
 func newScratch() *scratch {
 	s := &scratch{}
-	s.table = kv.New(s)
+	s.table = store.NewTable(s)
 	return s
 }
 
-// Get implements kv.Base.
+// Get implements store.Base.
 func (s *scratch) Get(key string) ([]byte, error) {
 	if s.disk == nil {
 		return nil, nil
@@ -33,7 +33,7 @@ func (s *scratch) Get(key string) ([]byte, error) {
 	return s.disk.Get(key)
 }
 
-// Scan implements kv.Base.
+// Scan implements store.Base.
 func (s *scratch) Scan(from string, visit func(key string, value []byte) bool) error {
 	if s.disk == nil {
 		return nil

@@ -10,14 +10,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
-
-// parcelTopic marks a message that holds records in their stored form. No MQTT
-// topic is like it. Parcels let messages be decoded once, side by side, and let
-// the pipeline weigh them by what they will take in the log.
-const parcelTopic = "#records"
 
 const (
 	gzipMagic = "\x1f\x8b"
@@ -29,20 +24,20 @@ const (
 
 var errTooLarge = errors.New("too large")
 
-// decoder turns one message at a time into parcels.
+// decoder turns one message at a time into chunks of records in their stored form.
+// So messages are decoded side by side, and weigh in the queue what they will in the log.
 type decoder struct {
-	parcelSize, maxRecord int
+	chunkSize, maxRecord int
 
 	gzip     gzip.Reader
 	zstd     *zstd.Decoder
 	expanded bytes.Buffer
-	stored   []byte
-	filling  varint.Writer
-	parcels  [][]byte
+	filling  store.Packed
+	chunks   []store.Packed
 }
 
 // decode returns all of a message's records or none. limit bounds its expansion.
-func (d *decoder) decode(data []byte, limit int) (_ [][]byte, err error) {
+func (d *decoder) decode(data []byte, limit int) (_ []store.Packed, err error) {
 	defer d.reset()
 	if data, err = d.expand(data, limit); err != nil {
 		return nil, err
@@ -56,16 +51,16 @@ func (d *decoder) decode(data []byte, limit int) (_ [][]byte, err error) {
 		return nil, err
 	}
 	d.seal()
-	return d.parcels, nil
+	return d.chunks, nil
 }
 
 func (d *decoder) reset() {
-	d.parcels, d.filling = nil, d.filling[:0]
+	d.chunks, d.filling = nil, d.filling[:0]
 	if d.expanded.Cap() > keptScratch {
 		d.expanded, d.zstd = bytes.Buffer{}, nil
 	}
 	if cap(d.filling) > keptScratch {
-		d.filling, d.stored = nil, nil
+		d.filling = nil
 	}
 }
 
@@ -130,11 +125,11 @@ func (d *decoder) addLines(data []byte) error {
 }
 
 func (d *decoder) add(r *event.Record) error {
-	e := entry.Of(r, varint.Epoch) // the stage dates what is not a reading
-	if d.stored = e.Append(d.stored[:0]); len(d.stored) > d.maxRecord {
-		return fmt.Errorf("%w: a record takes %d bytes, which is over an eighth of the collector's buffer; raise max_size", errTooLarge, len(d.stored))
+	e := store.CopyOf(r, varint.Epoch) // the collector dates what is not a reading
+	if size := d.filling.Add(&e); size > d.maxRecord {
+		return fmt.Errorf("%w: a record takes %d bytes, which is over an eighth of the collector's buffer; raise max_size", errTooLarge, size)
 	}
-	if d.filling.Bytes(d.stored); len(d.filling) >= d.parcelSize {
+	if len(d.filling) >= d.chunkSize {
 		d.seal()
 	}
 	return nil
@@ -142,6 +137,6 @@ func (d *decoder) add(r *event.Record) error {
 
 func (d *decoder) seal() {
 	if len(d.filling) > 0 {
-		d.parcels, d.filling = append(d.parcels, bytes.Clone(d.filling)), d.filling[:0]
+		d.chunks, d.filling = append(d.chunks, bytes.Clone(d.filling)), d.filling[:0]
 	}
 }

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -25,13 +24,13 @@ const (
 
 // fleet is what is known of the gateways. Dropping repeats does not depend on it.
 type fleet struct {
-	table     *kv.Table
+	table     *store.Table
 	sites     map[string]*site
 	untracked uint64
 	retiredAt time.Time
 }
 
-func loadFleet(table *kv.Table) *fleet {
+func loadFleet(table *store.Table) *fleet {
 	stored := varint.Reader{Rest: table.Get(untrackedKey)}
 	f := &fleet{table: table, sites: map[string]*site{}, untracked: stored.Uint()}
 	table.Scan(sitePrefix, "", func(id string, value []byte) bool {
@@ -65,7 +64,7 @@ func (f *fleet) repeated(id string, now time.Time) {
 }
 
 // received counts a new record, and returns its gateway if that is tracked.
-func (f *fleet) received(e *entry.Entry) *site {
+func (f *fleet) received(e *store.Entry) *site {
 	s := f.contact(e.Gateway, e.Copy.Processed)
 	if s != nil {
 		s.count(e)

@@ -38,14 +38,14 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
 	if r.Context().Value(policyKey{}) != l.policy.Load() {
-		w.Header().Set("Connection", "close") // so that the new certificates judge it
+		w.Header().Set("Connection", "close") // so that the new certificates apply to it
 	}
 	if err != nil {
 		l.refuse(w, r, err)
 	}
 }
 
-// admit judges a request by its headers, so a sender that asks first is spared the body.
+// admit checks a request by its headers, so a sender that asks first is spared the body.
 func (l *listener) admit(r *http.Request) error {
 	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
 	switch {
@@ -154,7 +154,7 @@ func (l *listener) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	if count == nil {
 		return
 	}
-	if n, news := count.add(); news {
+	if n, worthLogging := count.Add(); worthLogging {
 		l.Logger.Warn("refused a request; its sender still has the records", "from", r.RemoteAddr, "status", code, "why", why, "so_far", n)
 	}
 }

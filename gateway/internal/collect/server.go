@@ -19,6 +19,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/internal/throttle"
 )
 
 const (
@@ -44,7 +45,7 @@ type Server struct {
 	memory    *bodyMemory
 
 	connections                              atomic.Int64
-	busy, failedLogins, malformed, oversized tally
+	busy, failedLogins, malformed, oversized throttle.Counter
 }
 
 type listener struct {
@@ -195,7 +196,7 @@ func (h serverLog) Handle(ctx context.Context, r slog.Record) error {
 		return h.Handler.Handle(ctx, r)
 	case strings.HasSuffix(detail, "EOF"): // a probe of the port
 	default:
-		if n, news := h.server.failedLogins.add(); news {
+		if n, worthLogging := h.server.failedLogins.Add(); worthLogging {
 			h.server.Logger.Warn("a TLS handshake failed; check the gateway's url, ca_file and cert_file", "from", detail, "so_far", n)
 		}
 	}
@@ -213,7 +214,7 @@ func (s *Server) URLs() (urls []string) {
 // Stats counts what the listeners have seen since the start.
 func (s *Server) Stats() status.Broker {
 	return status.Broker{
-		Connections: int(s.connections.Load()), Refused: s.busy.Load(), FailedLogins: s.failedLogins.Load(),
-		Malformed: s.malformed.Load(), Oversized: s.oversized.Load(),
+		Connections: int(s.connections.Load()), Refused: s.busy.Count(), FailedLogins: s.failedLogins.Count(),
+		Malformed: s.malformed.Count(), Oversized: s.oversized.Count(),
 	}
 }

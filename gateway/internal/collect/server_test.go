@@ -24,7 +24,7 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/internal/varint"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 func gzipped(data []byte) []byte {
@@ -108,10 +108,8 @@ func (s *testServer) require(want string, body []byte, headers ...string) {
 }
 
 func (s *testServer) stored() (records int) {
-	for _, m := range s.sink.State().Messages {
-		for r := (varint.Reader{Rest: m.Payload}); len(r.Rest) > 0; r.Bytes() {
-			records++
-		}
+	for _, packed := range s.sink.State().Records {
+		must(s.t, packed.Each(func(*store.Entry) { records++ }))
 	}
 	return records
 }
@@ -246,7 +244,7 @@ func TestServer_ConfirmsOnlyWhenAllIsStored(t *testing.T) {
 	answer := s.hold(lines(readings(3000)...))
 	held := s.sink.State().Held
 	if len(held) < 2 || held[0].Waiter == nil {
-		t.Fatalf("want several parcels that a full buffer cannot drop; got %d", len(held))
+		t.Fatalf("want several chunks that a full buffer cannot drop; got %d", len(held))
 	}
 	s.sink.Commit(len(held) - 1)
 	select {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -42,7 +42,7 @@ func (s *site) sharedID(now time.Time) bool {
 	return !s.sharedAt.IsZero() && now.Sub(s.sharedAt) < sharedFor
 }
 
-func (s *site) count(e *entry.Entry) {
+func (s *site) count(e *store.Entry) {
 	s.Records++
 	if e.Type == event.TypeGap {
 		s.Gaps++
@@ -65,14 +65,14 @@ func (s *site) count(e *entry.Entry) {
 
 // supersedes goes by log order, since a replay can bring an old watermark for the
 // first time. Only a new stream can have started its offsets again, on a new card.
-func (s *site) supersedes(e *entry.Entry) bool {
+func (s *site) supersedes(e *store.Entry) bool {
 	if e.Copy.Offset > s.watermarkID.Offset {
 		return true
 	}
 	return e.Stream != s.watermarkID.Stream && (e.Watermark.Reset || e.Watermark.Time.After(s.Watermark))
 }
 
-func (s *site) stream(e *entry.Entry) *stream {
+func (s *site) stream(e *store.Entry) *stream {
 	if i := slices.IndexFunc(s.streams, func(st stream) bool { return st.name == e.Stream }); i >= 0 {
 		return &s.streams[i]
 	}
@@ -84,7 +84,7 @@ func (s *site) stream(e *entry.Entry) *stream {
 	return &s.streams[len(s.streams)-1]
 }
 
-func (st *stream) extend(e *entry.Entry, count uint64) {
+func (st *stream) extend(e *store.Entry, count uint64) {
 	st.ended, st.heard = count, e.Copy.Processed
 	st.lowest, st.highest = min(st.lowest, e.Copy.Offset), max(st.highest, e.Copy.Offset)
 	if e.Type != event.TypeReading || (e.Clock != event.Synced && e.Clock != event.Recovered) {

@@ -7,7 +7,10 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/uplink"
 )
 
@@ -23,11 +26,30 @@ type Config struct {
 	Sources   *payload.Sources
 	Clock     Clock
 	Buffer    Buffer
-	Watermark Watermark
+	Watermark settle.Watermark
 	Windows   []window.Spec
 	Uplinks   []Uplink
 
 	StatusAddress string // empty when turned off
+}
+
+// Settling picks out what package settle needs.
+func (c *Config) Settling() settle.Settings {
+	return settle.Settings{
+		SkewTolerance: c.Clock.SkewTolerance, Watermark: c.Watermark, Windows: c.Windows, MaxSize: int64(c.Buffer.MaxSize),
+		Timing: func(topic string) sensor.Timing { return c.Sources.Match(topic).Timing() },
+	}
+}
+
+// Storing picks out what package store needs.
+func (c *Config) Storing() store.Options {
+	options := store.Options{Dir: c.DataDir, MaxSize: int64(c.Buffer.MaxSize), Gateway: c.ID, DropOldest: c.Buffer.DropOldest, Retain: c.Buffer.Retain}
+	for _, u := range c.Uplinks {
+		options.Routes = append(options.Routes, store.Route{
+			Name: u.Delivery.Name, Topics: u.Topics, Types: u.Types, Evictable: c.Buffer.DropOldest || !u.Required,
+		})
+	}
+	return options
 }
 
 // Size is a number of bytes.
@@ -72,13 +94,6 @@ type Buffer struct {
 	MaxSize    Size
 	DropOldest bool
 	Retain     time.Duration
-}
-
-// Watermark is the [watermark] table.
-type Watermark struct {
-	MaxOutOfOrder time.Duration
-	IdleAfter     time.Duration
-	Corrected     bool // go by corrected_time
 }
 
 // Uplink is one [[uplink]] table.

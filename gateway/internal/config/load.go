@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 )
 
 // Role says which command the configuration is for.
@@ -130,8 +132,8 @@ func readBuffer(t table) Buffer {
 	}
 }
 
-func readWatermark(t table) Watermark {
-	return Watermark{
+func readWatermark(t table) settle.Watermark {
+	return settle.Watermark{
 		MaxOutOfOrder: t.duration("max_out_of_order", 5*time.Second),
 		IdleAfter:     t.period("idle_after", 2*time.Minute),
 		Corrected:     t.choice("time", "event_time", "corrected_time") == "corrected_time",

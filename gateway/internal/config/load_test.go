@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/uplink"
 )
 
@@ -55,7 +56,7 @@ func TestParse_Defaults(t *testing.T) {
 		}},
 		Clock:         Clock{Poll: 30 * time.Minute, MaxError: time.Second, Hold: 30 * time.Second, SkewTolerance: 2 * time.Second},
 		Buffer:        Buffer{MaxSize: 1 << 30, Retain: 168 * time.Hour},
-		Watermark:     Watermark{MaxOutOfOrder: 5 * time.Second, IdleAfter: 2 * time.Minute},
+		Watermark:     settle.Watermark{MaxOutOfOrder: 5 * time.Second, IdleAfter: 2 * time.Minute},
 		StatusAddress: "127.0.0.1:9883",
 	})
 	same(t, parse(t, "", Collector).Listen[0].URL.String(), "http://127.0.0.1:9884")
@@ -158,7 +159,7 @@ func TestParse_EveryTable(t *testing.T) {
 		MaxError: 250 * time.Millisecond, HoldForever: true, SkewTolerance: 1500 * time.Millisecond,
 	})
 	same(t, c.Buffer, Buffer{256 << 10, true, 336 * time.Hour})
-	same(t, c.Watermark, Watermark{0, 24 * time.Hour, true})
+	same(t, c.Watermark, settle.Watermark{IdleAfter: 24 * time.Hour, Corrected: true})
 	hot := c.Windows[0]
 	same(t, []string{hot.Name, hot.Topic, hot.Field}, []string{"hot", "plant/#", "temperature"})
 	same(t, []time.Duration{hot.Size, hot.Slide, hot.AllowedLateness}, []time.Duration{5 * time.Minute, time.Minute, 24 * time.Hour})

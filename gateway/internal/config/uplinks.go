@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/uplink"
 )
 
-func (l links) readUplinks(tables []table, watermark Watermark) []Uplink {
+func (l links) readUplinks(tables []table, watermark settle.Watermark) []Uplink {
 	var uplinks []Uplink
 	names := nameSet{}
 	for _, t := range tables {

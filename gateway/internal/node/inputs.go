@@ -21,15 +21,15 @@ type inputs struct {
 	subscribers []*bridge.Subscriber
 }
 
-func (in *inputs) start(c *crew) {
+func (in *inputs) start(g *group) {
 	if in.broker != nil {
-		c.start(in.broker.Serve)
+		g.start(in.broker.Serve)
 	}
 	if in.server != nil {
-		c.start(in.server.Serve)
+		g.start(in.server.Serve)
 	}
 	for _, s := range in.subscribers {
-		c.start(s.Run)
+		g.start(s.Run)
 	}
 }
 
@@ -65,7 +65,7 @@ func (n *Node) openInputs() error {
 		if err != nil {
 			return err
 		}
-		cfg.Sink, cfg.Ignore = n.pipeline, n.ignores
+		cfg.Sink, cfg.Ignore = n.writer, n.ignores
 		if n.inputs.receiver != nil {
 			cfg.Sink = n.inputs.receiver
 		}
@@ -100,13 +100,13 @@ func checkListeners(cfg *config.Config) error {
 
 func (n *Node) openBroker() error {
 	cfg := broker.Config{
-		Sink: n.pipeline, Ignore: n.ignores, Now: n.bestTime, Logger: n.Logger,
+		Sink: n.writer, Ignore: n.ignores, Now: n.bestTime, Logger: n.Logger,
 		MaxSavedBytes: int(min(n.cfg.Buffer.MaxSize/16, 8<<20)),
 	}
 	for _, l := range n.cfg.Listen {
 		cfg.Endpoints = append(cfg.Endpoints, endpoint(n.cfg, l))
 	}
-	saved, err := n.buf.Load(broker.KeyPrefix)
+	saved, err := n.store.Load(broker.KeyPrefix)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (n *Node) openLinks() error {
 			if l.overNetwork() {
 				n.keeper.PollNow()
 			}
-			n.pipeline.Wake()
+			n.writer.Wake()
 		}
 		if l.uplink, err = uplink.New(cfg); err != nil {
 			return fmt.Errorf("uplink %s: %w", l.name, err)

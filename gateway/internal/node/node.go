@@ -18,11 +18,8 @@ import (
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/collect"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
-	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
 
@@ -37,12 +34,12 @@ type Options struct {
 
 // Node is a gateway or a collector that has its folder and its ports.
 type Node struct {
-	*store
+	*folder
 	Options
 	started   time.Time
-	settler   *settle.Settler // a gateway's stage
-	collector *collect.Stage  // or a collector's
-	pipeline  *pipeline.Pipeline
+	pipeline  *pipeline.Pipeline // nil in a collector
+	collector *collect.Collector // nil in a gateway
+	writer    *pipeline.Writer   // of the one or the other
 	links     []link
 	inputs    inputs
 	memory    status.Memory
@@ -55,11 +52,11 @@ type Node struct {
 func Open(cfg *config.Config, options Options) (_ *Node, err error) {
 	options.Logger = cmp.Or(options.Logger, quiet)
 	n := &Node{Options: options, started: time.Now()}
-	wake := func() { n.pipeline.Wake() }
-	if n.store, err = openStore(cfg, false, clock.Config{System: options.Clock, OnChange: wake}, n.Logger); err != nil {
+	wake := func() { n.writer.Wake() }
+	if n.folder, err = openFolder(cfg, false, clock.Config{System: options.Clock, OnChange: wake}, n.Logger); err != nil {
 		return nil, err
 	}
-	for _, open := range []func() error{n.openLinks, n.openPipeline, n.openStatus, n.openInputs} {
+	for _, open := range []func() error{n.openLinks, n.openWriter, n.openStatus, n.openInputs} {
 		if err := open(); err != nil {
 			_ = n.release() // err is the one to report
 			return nil, err
@@ -74,24 +71,18 @@ func Open(cfg *config.Config, options Options) (_ *Node, err error) {
 	return n, nil
 }
 
-func (n *Node) openPipeline() (err error) {
+func (n *Node) openWriter() (err error) {
 	if n.Role == config.Collector {
 		return n.openCollector()
 	}
-	table := kv.New(n.buf)
-	n.settler = settle.New(n.cfg, table)
 	n.pipeline, err = pipeline.Open(pipeline.Config{
-		Gateway: n.cfg.ID, Buffer: n.buf, Ledger: n.ledger, Keeper: n.keeper, Table: table, Stage: n.settler,
-		Hold:      pipeline.Hold{Limit: n.cfg.Clock.Hold, Forever: n.cfg.Clock.HoldForever, Never: n.printsOnly()},
-		Reachable: n.reachable, Witness: n.witness, Logger: n.Logger,
+		Store: n.store, Keeper: n.keeper, Sources: n.cfg.Sources, Settings: n.cfg.Settling(), Reachable: n.reachable, Logger: n.Logger,
+		Hold: pipeline.Hold{Limit: n.cfg.Clock.Hold, Forever: n.cfg.Clock.HoldForever, Never: n.printsOnly()},
 	})
-	return err
-}
-
-func (n *Node) witness(m *intake.Message, stamp clock.Stamp) {
-	if device, said, ok := settle.Testimony(n.cfg.Sources, m, n.keeper.Date(stamp).Time); ok {
-		n.keeper.Witness(stamp, device, said)
+	if err == nil {
+		n.writer = n.pipeline.Writer
 	}
+	return err
 }
 
 func (n *Node) openStatus() (err error) {
@@ -112,27 +103,27 @@ func (n *Node) release() error {
 		n.controlListener.Close()
 		control.Remove(n.cfg.DataDir)
 	}
-	return n.buf.Close()
+	return n.store.Close()
 }
 
-// crew is goroutines that are stopped together.
-type crew struct {
+// group is goroutines that are stopped together.
+type group struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 }
 
-func newCrew() *crew {
-	c := new(crew)
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	return c
+func newGroup() *group {
+	g := new(group)
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	return g
 }
 
-func (c *crew) start(run func(context.Context)) { c.done.Go(func() { run(c.ctx) }) }
+func (g *group) start(run func(context.Context)) { g.done.Go(func() { run(g.ctx) }) }
 
-func (c *crew) stop() {
-	c.cancel()
-	c.done.Wait()
+func (g *group) stop() {
+	g.cancel()
+	g.done.Wait()
 }
 
 // Run works until ctx ends. It then stops in the order in which data flows, so
@@ -140,10 +131,10 @@ func (c *crew) stop() {
 func (n *Node) Run(ctx context.Context) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
-	services, storing, delivering, receiving := newCrew(), newCrew(), newCrew(), newCrew()
+	services, storing, delivering, receiving := newGroup(), newGroup(), newGroup(), newGroup()
 	var failure error
 	storing.start(func(ctx context.Context) {
-		failure = n.pipeline.Run(ctx)
+		failure = n.writer.Run(ctx)
 		fail()
 	})
 	services.start(n.keeper.Run)
@@ -154,7 +145,7 @@ func (n *Node) Run(ctx context.Context) error {
 		services.start(func(ctx context.Context) { control.Serve(ctx, n.controlListener, running{n}) })
 	}
 	for _, l := range n.links {
-		delivering.start(func(ctx context.Context) { l.uplink.Run(ctx, n.ledger.Feed(l.name)) })
+		delivering.start(func(ctx context.Context) { l.uplink.Run(ctx, n.store.Feed(l.name)) })
 	}
 	if n.collector != nil {
 		n.awaitFirstAnswer(ctx)
@@ -180,15 +171,15 @@ func (n *Node) Run(ctx context.Context) error {
 
 // flush gives the uplinks that are up a moment to take the last records.
 func (n *Node) flush() {
-	n.pipeline.Hurry()
+	n.writer.Hurry()
 	ticker := time.NewTicker(20 * time.Millisecond)
 	defer ticker.Stop()
 	for range 25 {
 		<-ticker.C
-		_, balances := n.ledger.Balances()
+		uplinks := n.store.Report().Uplinks
 		waiting := false
 		for i, l := range n.links {
-			waiting = waiting || (balances[i].Pending() > 0 && l.uplink.Status().Connected)
+			waiting = waiting || (uplinks[i].Pending() > 0 && l.uplink.Status().Connected)
 		}
 		if !waiting {
 			return

@@ -20,18 +20,17 @@ func (n *Node) Status() status.Status {
 		u.Connected, u.LastError, u.BytesSent = health.Connected, health.LastError, health.BytesSent
 	}
 	var settled settle.Report
-	report := n.pipeline.Report(func() {
-		if n.collector != nil {
-			st.Fleet = n.collector.Fleet(st.Time)
-		} else {
-			settled = n.settler.Report()
-		}
-	})
-	st.Buffer.Full, st.Buffer.UntilFull, st.Buffer.Stalled = report.Full, status.In(report.UntilFull), status.In(report.Stalled)
-	if report.Failure != nil {
-		st.Buffer.WriteError = report.Failure.Error()
+	holding := false
+	if n.collector != nil {
+		st.Fleet = n.collector.Fleet(st.Time)
+	} else {
+		settled, holding = n.pipeline.Report()
 	}
-	st.Clock = clockStatus(n.keeper.Status(), report.Holding)
+	health := n.writer.Health()
+	if st.Buffer.Stalled = status.In(health.Stalled); health.Failure != nil {
+		st.Buffer.WriteError = health.Failure.Error()
+	}
+	st.Clock = clockStatus(n.keeper.Status(), holding)
 	addDevices(&st, settled)
 	n.addInputs(&st)
 	n.memory.Judge(&st)
@@ -116,7 +115,7 @@ func (n *Node) addInputs(st *status.Status) {
 // Charts implements status.Source.
 func (n *Node) Charts(uplink string) []status.Chart {
 	var charts []status.Chart
-	for _, c := range n.ledger.Charts(uplink) {
+	for _, c := range n.store.Charts(uplink) {
 		charts = append(charts, status.Chart{Start: c.Start, Step: status.In(c.Step), Happened: c.Happened, Delivered: c.Delivered})
 	}
 	return charts

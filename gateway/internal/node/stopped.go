@@ -7,10 +7,9 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/history"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // Stopped is the control.Commands of a buffer that no gateway has open. Only
@@ -19,53 +18,50 @@ type Stopped struct{ Config *config.Config }
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// Status implements control.Commands.
-func (s Stopped) Status(context.Context) (status.Status, error) {
-	store, err := openStore(s.Config, true, clock.Config{}, quiet)
-	if err != nil {
-		return status.Status{}, err
-	}
-	defer store.buf.Close()
-	st := store.status()
-	st.Judge()
-	return st, nil
-}
-
-// Read implements control.Commands, but does not follow.
-func (s Stopped) Read(ctx context.Context, request control.ReadRequest, out history.Printer) error {
-	buf, err := openBuffer(s.Config, true, quiet)
+func (s Stopped) with(readOnly bool, do func(*folder) error) error {
+	f, err := openFolder(s.Config, readOnly, clock.Config{}, quiet)
 	if err != nil {
 		return err
 	}
-	defer buf.Close()
-	_, err = read(ctx, buf, request, out)
-	return err
+	return errors.Join(do(f), f.store.Close())
+}
+
+// Status implements control.Commands.
+func (s Stopped) Status(context.Context) (st status.Status, err error) {
+	err = s.with(true, func(f *folder) error {
+		st = f.status()
+		st.Judge()
+		return nil
+	})
+	return st, err
+}
+
+// Read implements control.Commands, but does not follow.
+func (s Stopped) Read(ctx context.Context, request store.ReadRequest, out store.Printer) error {
+	request.Follow = false
+	return s.with(true, func(f *folder) error { return f.store.Read(ctx, request, out) })
 }
 
 // Verify implements control.Commands.
-func (s Stopped) Verify(ctx context.Context) (history.Findings, error) {
-	buf, err := openBuffer(s.Config, true, quiet)
-	if err != nil {
-		return history.Findings{}, err
-	}
-	defer buf.Close()
-	return history.Verify(ctx, buf)
+func (s Stopped) Verify(ctx context.Context) (findings store.Findings, err error) {
+	err = s.with(true, func(f *folder) (err error) {
+		findings, err = f.store.Verify(ctx)
+		return err
+	})
+	return findings, err
 }
 
 // Replay implements control.Commands.
-func (s Stopped) Replay(ctx context.Context, request control.ReplayRequest) (result ledger.Replayed, err error) {
-	existing, err := openBuffer(s.Config, true, quiet) // so that a wrong folder is not created
-	if err != nil {
+func (s Stopped) Replay(ctx context.Context, request control.ReplayRequest) (result store.Replayed, err error) {
+	if err := s.with(true, func(*folder) error { return nil }); err != nil { // so that a wrong folder is not created
 		return result, err
 	}
-	existing.Close()
-	store, err := openStore(s.Config, false, clock.Config{}, quiet)
-	if err != nil {
-		return result, err
-	}
-	from, err := request.From.Resolve(ctx, store.buf)
-	if err == nil {
-		result, err = store.ledger.Replay(request.Uplink, from)
-	}
-	return result, errors.Join(err, store.buf.Close())
+	err = s.with(false, func(f *folder) error {
+		plan, err := f.store.PlanReplay(ctx, request.Uplink, request.From)
+		if err == nil {
+			result, err = plan.Commit()
+		}
+		return err
+	})
+	return result, err
 }

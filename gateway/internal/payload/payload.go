@@ -6,7 +6,7 @@ package payload
 import (
 	"time"
 
-	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 // Message is what a device published.
@@ -17,29 +17,19 @@ type Message struct {
 }
 
 // Reading is one measurement found in a message.
-type Reading struct {
-	Device string
-	// Time is the event time: Arrival when nothing usable was found.
-	Time time.Time
-	// Flags holds at most one of no_time, bad_time, clock_unset and ambiguous_time.
-	Flags event.Flags
-	// Clock is what the device's own clock said, also when unset; an uptime
-	// counts from the Unix epoch. It is zero if the device gave no absolute time.
-	Clock time.Time
-	// Sent is sent_field on the same scale as Clock, or zero.
-	Sent time.Time
-	// ID is id_field as text, or empty.
-	ID string
-	// SharedID means that ID is an envelope's, so others in the message have it too.
-	SharedID bool
-	// Payload is compact UTF-8 JSON, or nil for opaque bytes. It may share
-	// memory with the message, and is never reused for a later one.
-	Payload []byte
-}
+type Reading = sensor.Reading
 
 // Result is all that a message holds.
-type Result struct {
-	Readings []Reading // at least one
-	Verbatim bool      // the readings' payloads do not hold all of the message's bytes
-	Problem  string    // why something could not be read, for the log; empty if all could
+type Result = sensor.Parsed
+
+// Timing is what the source's settings say of its devices' times.
+func (s *Source) Timing() sensor.Timing {
+	return sensor.Timing{Settings: s.TimeSettings, Trusted: s.TrustClock}
+}
+
+// Parse finds the readings of a message, and stores them in scratch if they fit.
+func (s *Source) Parse(m *sensor.Message, arrival time.Time, scratch []Reading) sensor.Parsed {
+	parsed := s.Read(Message{Topic: m.Topic, ClientID: m.ClientID, Payload: m.Payload, Arrival: arrival}, scratch)
+	parsed.Timing = s.Timing()
+	return parsed
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/history"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 func lines(records []event.Record) (text []string) {
@@ -24,7 +24,9 @@ func lines(records []event.Record) (text []string) {
 }
 
 func (s *site) replay(name string, from buffer.Offset) []event.Record {
-	_, err := s.Ledger.Replay(name, from)
+	plan, err := s.Store.PlanReplay(s.t.Context(), name, store.From{Offset: from})
+	s.must(err)
+	_, err = plan.Commit()
 	s.must(err)
 	s.received[name] = nil
 	s.deliver(name, 1<<30)
@@ -49,7 +51,9 @@ func TestProperty_OutagesAndCrashesChangeNoAnswer(t *testing.T) {
 				case choice == 0:
 					s.crash()
 				case choice == 1:
-					s.must(s.checkpoint())
+					if !s.Store.Checkpoint() {
+						t.Fatal(&s.log)
+					}
 				case choice < 5:
 					s.deliver("up", random.IntN(20))
 				}
@@ -63,7 +67,7 @@ func TestProperty_OutagesAndCrashesChangeNoAnswer(t *testing.T) {
 					}
 				}
 				payload[len(payload)-1] = ']'
-				s.must(s.Put(t.Context(), intake.Item{Message: intake.Message{Topic: device, Payload: payload}, Waiter: s}))
+				s.must(s.Put(t.Context(), intake.Item{Message: sensor.Message{Topic: device, Payload: payload}, Waiter: s}))
 				s.pass(time.Duration(random.IntN(5000)) * time.Millisecond)
 			}
 			s.pass(time.Minute)
@@ -102,98 +106,6 @@ func TestProperty_OutagesAndCrashesChangeNoAnswer(t *testing.T) {
 	}
 }
 
-func TestReplay_NeverSkipsAndIgnoresOlderConfirmations(t *testing.T) {
-	s := newSite(t, uplinkNamed("up", "types=['reading']"))
-	s.sync()
-	for seq := range 10 {
-		s.put("a", seq, 0, s)
-	}
-	s.work()
-	if got := s.replay("up", 8); len(got) != 10 {
-		t.Fatalf("a replay from ahead of the cursor left %d records", len(got))
-	}
-	_, err := s.Ledger.Replay("up", 6)
-	s.must(err)
-	feed := s.Ledger.Feed("up")
-	inFlight := feed.Poll(nil)
-	_, err = s.Ledger.Replay("up", 1)
-	s.must(err)
-	feed.Confirm(len(inFlight))
-	if again := feed.Poll(nil); len(inFlight) != 5 || len(again) != 10 || s.balance("up").Pending() != 10 {
-		t.Errorf("%d in flight, then %d; %+v", len(inFlight), len(again), s.balance("up"))
-	}
-}
-
-func TestNewUplink_StartsAtTheOldestRecord(t *testing.T) {
-	s := newSite(t, "")
-	s.sync()
-	for seq := range 10 {
-		s.put(fmt.Sprint("d", seq%2), seq, 0, s)
-	}
-	s.pass(0)
-	s.pass(time.Minute)
-	s.configure(uplinkNamed("all") + uplinkNamed("lane", "topics=['d1']"))
-	s.crash()
-	if all, lane := s.balance("all"), s.balance("lane"); all.Pending() != 10 || lane.Pending() != 5 || !lane.Oldest.Equal(t0) {
-		t.Errorf("%+v, %+v", all, lane)
-	}
-	if s.drain("lane"); len(s.received["lane"]) != 5 {
-		t.Errorf("the lane got %q", lines(s.received["lane"]))
-	}
-}
-
-func TestRefused_OutlastsTheLogAndIsReplayed(t *testing.T) {
-	s := newSite(t, "[buffer]\nretain='1m'"+uplinkNamed("up", "types=['reading']")+uplinkNamed("other", "types=['reading']"))
-	s.sync()
-	s.must(s.Put(t.Context(), intake.Item{Message: intake.Message{Topic: "a", Payload: []byte(`[{"n":0},{"n":1},{"n":2}]`)}}))
-	s.work()
-	feed := s.Ledger.Feed("up")
-	records := feed.Poll(nil)
-	feed.Confirm(1)
-	s.must(feed.Refuse(t.Context(), "422"))
-	s.work()
-	s.crash()
-	s.drain("up")
-	s.drain("other")
-	if got := s.received["up"]; len(got) != 2 || got[0].ID != records[2].ID || s.missing("up", event.GapRefused) != 1 || len(s.received["other"]) != 3 {
-		t.Fatalf("after the refusal: %q", lines(got))
-	}
-	s.pass(2 * time.Minute)
-	if floor, _ := s.Buffer.Bounds(buffer.Log); floor == 1 {
-		t.Fatal("the log has not expired")
-	}
-	if got := lines(s.replay("up", 1)); !slices.Equal(got, lines(records[1:2])) {
-		t.Errorf("the replay gave %q", got)
-	}
-	if s.drain("other"); len(s.received["other"]) != 3 {
-		t.Error("the replay reached another uplink")
-	}
-}
-
-func TestRefused_AreBoundedAndAGapCausesNoGap(t *testing.T) {
-	s := newSite(t, uplinkNamed("up", "types=['reading']"))
-	s.sync()
-	for seq := range 20 {
-		s.put("a", seq, 200, s)
-	}
-	feed, refused := s.Ledger.Feed("up"), 0
-	for range 4 {
-		s.work()
-		for range feed.Poll(nil) {
-			s.must(feed.Refuse(t.Context(), "400"))
-			refused++
-		}
-	}
-	var kept []buffer.Offset
-	s.must(history.EachRefused(s.Buffer, 0, history.Everything, func(offset buffer.Offset, _ *entry.Entry) bool {
-		kept = append(kept, offset)
-		return true
-	}))
-	if refused != 21 || len(kept) < 3 || len(kept) > 7 || !slices.Contains(kept, 20) {
-		t.Errorf("%d refused, and these kept: %v", refused, kept)
-	}
-}
-
 func TestSkippedMessage_IsAcknowledgedWithItsGap(t *testing.T) {
 	s := newSite(t, uplinkNamed("up"))
 	s.must(s.Put(t.Context(), intake.Item{Skipped: true, Waiter: s}))
@@ -201,41 +113,5 @@ func TestSkippedMessage_IsAcknowledgedWithItsGap(t *testing.T) {
 	s.crash()
 	if s.drain("up"); s.acked != 1 || s.missing("up", event.GapRefused) != 1 {
 		t.Errorf("%d acknowledged; got %q", s.acked, lines(s.received["up"]))
-	}
-}
-
-func TestReplay_CountsWhatMovedWhileItWasPlanned(t *testing.T) {
-	s := newSite(t, uplinkNamed("all")+uplinkNamed("lane", "topics=['d1']"))
-	s.sync()
-	for name, share := range map[string]uint64{"all": 1, "lane": 2} {
-		for seq := range 20 {
-			s.put(fmt.Sprint("d", seq%2), seq, 0, s)
-		}
-		s.work()
-		s.deliver(name, 4)
-		plan, err := s.Ledger.PlanReplay(name, 1)
-		s.must(err)
-		s.deliver(name, 3)
-		s.put("d0", 0, 0, s)
-		s.put("d1", 0, 0, s)
-		s.work()
-		if result, err := plan.Commit(); err != nil || result.Pending != uint64(s.acked)/share {
-			t.Errorf("%s: %+v of %d; %v", name, result, s.acked, err)
-		}
-	}
-}
-
-func TestNewest_IsTheUplinksLastReadingThatIsNotYetPolled(t *testing.T) {
-	s := newSite(t, uplinkNamed("lane", "topics=['d0']"))
-	s.sync()
-	for seq := range 10 {
-		s.put(fmt.Sprint("d", seq%2), seq, 0, s)
-	}
-	s.work()
-	feed := s.Ledger.Feed("lane")
-	newest, found := feed.Newest()
-	polled := feed.Poll(nil)
-	if _, again := feed.Newest(); !found || again || len(polled) != 5 || newest.ID != polled[4].ID {
-		t.Errorf("got %v, then %v, among %q", newest.ID, again, lines(polled))
 	}
 }

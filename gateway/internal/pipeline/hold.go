@@ -5,6 +5,8 @@ import (
 
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/clock"
+	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 // Hold says how long messages wait for NTP.
@@ -54,3 +56,36 @@ func (h *hold) update(c conditions) (gaveUp bool) {
 }
 
 func (h *hold) flowing() bool { return h.trusted || h.gaveUp || h.Never }
+
+func (p *Pipeline) updateHold(now clock.Stamp) {
+	first, end := p.Store.Inbox()
+	c := conditions{now: now, answers: p.Keeper.Answers(), trusted: p.Keeper.Trusted(now), inboxEnd: end}
+	if !c.trusted {
+		c.reachable, c.crowded = p.reachable(), first < end && p.space.Crowded
+	}
+	if p.hold.update(c) {
+		p.Logger.Warn("no longer waiting for NTP; readings go out with the best time there is",
+			"clock", p.Keeper.Date(now).Quality, "inbox_full", c.crowded)
+	}
+}
+
+// estimateTime gives the keeper the latest time in a live message from a device
+// with a trusted clock, to go by until NTP answers.
+func (p *Pipeline) estimateTime(m *sensor.Message) {
+	source := p.sources.Match(m.Topic)
+	if !source.TrustClock || m.Queued || (m.Subscribed && m.Retain) {
+		return
+	}
+	var device string
+	var latest time.Time
+	for _, r := range source.Parse(m, p.Keeper.Date(m.Stamp).Time, nil).Readings {
+		for _, t := range []time.Time{r.Clock, r.Sent} {
+			if t.After(latest) && r.Flags&(event.FlagClockUnset|event.FlagAmbiguousTime) == 0 {
+				device, latest = r.Device, t
+			}
+		}
+	}
+	if !latest.IsZero() {
+		p.Keeper.Witness(m.Stamp, device, latest)
+	}
+}

@@ -16,7 +16,8 @@ func TestHold_AnAnswerDatesWhatWaitedAcrossACrash(t *testing.T) {
 			s.crash()
 		}
 	}
-	if s.drain("up"); s.acked != 30 || len(s.received["up"]) != 0 || !s.Report(nil).Holding {
+	s.drain("up")
+	if _, holding := s.Report(); s.acked != 30 || len(s.received["up"]) != 0 || !holding {
 		t.Fatalf("%d acknowledged, and %d records out before NTP", s.acked, len(s.received["up"]))
 	}
 	s.sync()
@@ -79,27 +80,6 @@ func TestHold_ASlowAnswerReleasesWhatWaitsButNoMore(t *testing.T) {
 	h.update(conditions{inboxEnd: 9, answers: 1})
 	if h.released != 7 || h.flowing() {
 		t.Errorf("released up to %d, flowing %v", h.released, h.flowing())
-	}
-}
-
-func TestPace_SharesCommitsOnceTheBurstIsSpent(t *testing.T) {
-	var p pace
-	commits := 0
-	for now := t0; now.Before(t0.Add(70 * time.Second)); now = now.Add(20 * time.Millisecond) {
-		if p.wait(now) == 0 {
-			p.spend(now)
-			commits++
-		}
-	}
-	if commits < 100 || commits > 100+commitBurst {
-		t.Errorf("%d commits in 70 s", commits)
-	}
-	now := t0.Add(70 * time.Second)
-	for range 1000 {
-		p.spend(now)
-	}
-	if wait := p.wait(now); wait > commitInterval {
-		t.Errorf("hurried commits ran up a wait of %v", wait)
 	}
 }
 

@@ -1,185 +1,136 @@
-// Package pipeline is the one goroutine that writes to the buffer. It takes
-// messages, dates and settles them or holds them in the inbox, commits, and
-// then acknowledges.
+// Package pipeline takes messages from the queue to the store. It dates each
+// one, and parses and settles it or holds it for NTP; commits; and then acknowledges.
 package pipeline
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/clock"
-	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
+	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+	"github.com/tidemark-iot/tidemark/internal/throttle"
 )
 
-// Stage turns messages into entries. Its state is in a table, as of the last
-// checkpoint, and follows from the entries logged since.
-type Stage interface {
-	Replay(e *entry.Entry)
-	LostBefore(t time.Time)
-	Resume()
-	Settle(m *intake.Message, date clock.Date, out settle.Output)
-	Tick(date clock.Date, out settle.Output) (more bool)
-	GatewayClock(status clock.Status, next event.Offset, out settle.Output)
-	Save()
-}
+const (
+	clockInterval = 5 * time.Second // between looks at the system clock's skew
+	keptReadings  = 256             // of the list that is reused for parsing
+)
 
 // Config is what a pipeline works with.
 type Config struct {
-	Gateway string
-	Buffer  *buffer.Buffer
-	Ledger  *ledger.Ledger
-	Keeper  *clock.Keeper
-	Table   *kv.Table
-	Stage   Stage
-	Hold    Hold
+	Store    *store.Store
+	Keeper   *clock.Keeper
+	Sources  *payload.Sources
+	Settings settle.Settings
+	Hold     Hold
 	// Reachable reports whether an uplink that counts for the hold is connected.
 	Reachable func() bool
-	// Witness, if set, sees each message that arrives before NTP has dated this boot.
-	Witness func(m *intake.Message, stamp clock.Stamp)
-	Logger  *slog.Logger
+	Logger    *slog.Logger
 }
 
-// ClockKey is where the keeper's state is stored.
-const ClockKey = "clock"
-
-const (
-	tickInterval  = 200 * time.Millisecond
-	retryInterval = 500 * time.Millisecond
-	drainLimit    = 2 * time.Second
-)
-
-// Pipeline is an intake.Sink.
+// Pipeline is a gateway's Writer.
 type Pipeline struct {
-	Config
-	queue
-	requests chan func()
-	stopped  chan struct{}
+	*Writer
+	sources   *payload.Sources
+	reachable func() bool
+	out       output
 
-	// These belong to Run.
-	batch         batch
-	backlog       []queued // taken from the queue; done up to taken
-	taken         int
-	pace          pace
-	checkpoints   checkpoints
-	clockRevision uint64
-	clockChecked  time.Time
-	gapsLogged    time.Time
-	housekept     time.Time
-	resumed       bool // the next message is the first after a time of taking none
-	readFailing   bool
-	stallEnded    time.Duration // since the boot
-
-	// state guards the stage and these fields, which only Run changes.
-	state   sync.Mutex
-	hold    hold
-	space   space
-	failure error
-	beat    time.Time
+	// The writer's lock guards these.
+	settler      *settle.Settler
+	hold         hold
+	readings     []sensor.Reading
+	clockChecked time.Time
 }
 
-// Open brings the stage up to the end of the log.
-func Open(cfg Config) (*Pipeline, error) {
+// Open brings the settler up to the end of the log.
+func Open(cfg Config) (_ *Pipeline, err error) {
+	settler := settle.New(cfg.Settings, cfg.Store.Table())
 	p := &Pipeline{
-		Config: cfg, requests: make(chan func()), stopped: make(chan struct{}),
-		queue: queue{stamp: cfg.Keeper.Stamp, wake: make(chan struct{}, 1)},
-		batch: batch{stream: NewStream(), gateway: cfg.Gateway, ledger: cfg.Ledger, log: cfg.Logger, waiters: map[intake.Waiter]int{}},
-		hold:  hold{Hold: cfg.Hold}, resumed: true, beat: time.Now(),
+		sources: cfg.Sources, reachable: cfg.Reachable, settler: settler, hold: hold{Hold: cfg.Hold},
+		out: output{Store: cfg.Store, log: cfg.Logger, problems: throttle.Bucket{Burst: 100, Every: time.Hour / 100}},
 	}
-	if err := p.rebuild(); err != nil {
-		return nil, fmt.Errorf("rebuild the state from the log: %w", err)
+	p.Writer, err = OpenWriter(WriterConfig{
+		Store: cfg.Store, Keeper: cfg.Keeper, Fill: p.fill, Logger: cfg.Logger,
+		State: store.State{Replay: settler.Replay, Save: settler.Save, LostBefore: settler.LostBefore},
+	})
+	if err != nil {
+		return nil, err
 	}
+	settler.Resume()
 	return p, nil
 }
 
-// Wake makes the pipeline look at the clock and the uplinks now.
-func (p *Pipeline) Wake() { p.signal() }
-
-// Run works until ctx ends, and then stores what still waits. It fails only if
-// its state cannot be read, which a restart mends.
-func (p *Pipeline) Run(ctx context.Context) error {
-	defer close(p.stopped)
-	defer p.close()
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		rest, err := p.cycle()
-		if err != nil {
-			return err
-		}
-		timer.Reset(rest)
-		wake := p.wake
-		if p.batch.failures > 0 {
-			wake = nil
-		}
-		select {
-		case <-wake:
-		case <-timer.C:
-		case request := <-p.requests:
-			request()
-		case <-ctx.Done():
-		}
+// fill settles what the hold has released, then new messages, and then the passing of time.
+func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
+	p.updateHold(now)
+	// An inbox that has taken the reserve too can go only by being settled.
+	if p.space.HasReserve() || p.space.Crowded {
+		busy = p.Store.Release(p.hold.released, p.Store.Allow(1), p.settle)
 	}
-	return p.finish()
+	first, end := p.Store.Inbox()
+	live := first == end && p.hold.flowing()
+	allowed := p.Store.Allow(1)
+	if busy {
+		allowed = p.Store.Allow(0.5) // so that the inbox shrinks however fast messages come
+	}
+	p.Take(allowed, func(item *intake.Item) {
+		if !p.hold.trusted {
+			p.estimateTime(&item.Message)
+		}
+		if live {
+			p.settle(&item.Message)
+		} else {
+			p.Store.Hold(&item.Message)
+		}
+	})
+	// The present may move the watermark only when all that came before it is settled.
+	if live && p.Idle() {
+		busy = p.tick(now)
+	}
+	return busy
 }
 
-func (p *Pipeline) finish() error {
-	p.close()
-	for deadline := time.Now().Add(drainLimit); time.Now().Before(deadline); {
-		if _, err := p.cycle(); err != nil {
-			return err
-		}
-		if waiting, _ := p.look(); p.space.full || p.batch.failures > 0 || (!waiting && p.taken == len(p.backlog)) {
-			break
-		}
+// settle dates a message, parses it, and appends what it gives rise to.
+func (p *Pipeline) settle(m *sensor.Message) {
+	date := p.Keeper.Date(m.Stamp)
+	parsed := p.sources.Match(m.Topic).Parse(m, date.Time, p.readings[:0])
+	p.settler.Settle(m, parsed, date, &p.out)
+	if p.readings = parsed.Readings; cap(p.readings) > keptReadings {
+		p.readings = nil
 	}
-	dropped := p.setFull(true)
-	for _, item := range append(p.backlog[p.taken:], p.take(nil)...) {
-		if item.hasMessage() && item.Waiter == nil {
-			dropped++
-		}
-	}
-	p.Ledger.Dropped(event.GapFull, dropped)
-	if p.batch.failures == 0 {
-		_ = p.checkpoint() // it has logged why; the next start rebuilds from the log
-	}
-	if err := p.Ledger.Save(); err != nil {
-		p.Logger.Warn("cannot save the cursors; some records will be sent again", "error", err)
-	}
-	return nil
 }
 
-// Replay sends an uplink's records again from an offset.
-func (p *Pipeline) Replay(ctx context.Context, uplink string, from buffer.Offset) (result ledger.Replayed, err error) {
-	plan, err := p.Ledger.PlanReplay(uplink, from)
-	if err != nil {
-		return result, err
+func (p *Pipeline) tick(now clock.Stamp) (more bool) {
+	if p.resumed {
+		p.resumed = false
+		p.settler.Resume()
 	}
-	done := make(chan struct{})
-	request := func() {
-		defer close(done)
-		if p.batch.failures > 0 {
-			err = errors.New("the buffer cannot be written at present; see `tidemark status`")
-			return
-		}
-		result, err = plan.Commit()
+	if time.Since(p.clockChecked) >= clockInterval || p.clockRevision != p.Keeper.Revision() {
+		p.clockChecked = time.Now()
+		p.settler.GatewayClock(p.Keeper.Status(), p.Store.NextOffset(), &p.out)
 	}
-	select {
-	case p.requests <- request:
-		<-done
-		return result, err
-	case <-p.stopped:
-		return result, ErrStopped
-	case <-ctx.Done():
-		return result, ctx.Err()
+	return p.settler.Tick(p.Keeper.Date(now), &p.out)
+}
+
+// Report also says whether messages wait for NTP.
+func (p *Pipeline) Report() (report settle.Report, holding bool) {
+	p.Inspect(func() { report, holding = p.settler.Report(), !p.hold.flowing() })
+	return report, holding
+}
+
+// output is the settler's: the store's batch, and the log.
+type output struct {
+	*store.Store
+	log      *slog.Logger
+	problems throttle.Bucket
+}
+
+func (o *output) Problem(device, why string) {
+	if o.problems.Allow(time.Now()) {
+		o.log.Warn("a device's payload is forwarded with a flag; `tidemark try` shows how one is read", "device", device, "why", why)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 const (
@@ -17,23 +18,16 @@ const (
 	groupBytes = 256 << 10
 )
 
-// ErrStopped is returned by Put once the pipeline has ended.
+// ErrStopped is returned by Put once the writer has ended.
 var ErrStopped = errors.New("the gateway is stopping")
 
-type queued struct {
-	intake.Item
-	stamp clock.Stamp
-}
-
-func (q *queued) size() int {
-	size := itemOverhead + len(q.Message.Topic) + len(q.Message.Payload)
-	for _, c := range q.Changes {
+func sizeOf(item *intake.Item) int {
+	size := itemOverhead + len(item.Message.Topic) + len(item.Message.Payload) + len(item.Records)
+	for _, c := range item.Changes {
 		size += len(c.Key) + len(c.Value)
 	}
 	return size
 }
-
-func (q *queued) hasMessage() bool { return q.Message.Topic != "" }
 
 // queue is the intake.Sink.
 type queue struct {
@@ -41,7 +35,7 @@ type queue struct {
 	wake  chan struct{}
 
 	mu      sync.Mutex
-	items   []queued
+	items   []intake.Item
 	waiting int // bytes in items
 	held    int // bytes not yet released
 	hurry   bool
@@ -60,9 +54,9 @@ func (q *queue) signal() {
 
 // Put implements intake.Sink.
 func (q *queue) Put(ctx context.Context, item intake.Item) error {
-	next := queued{Item: item, stamp: q.stamp()}
+	item.Message.Stamp = q.stamp()
 	for {
-		freed, err := q.offer(&next)
+		freed, err := q.offer(&item)
 		if freed == nil {
 			return err
 		}
@@ -75,16 +69,16 @@ func (q *queue) Put(ctx context.Context, item intake.Item) error {
 }
 
 // offer returns a channel to wait on if there is no memory for the item yet.
-func (q *queue) offer(next *queued) (<-chan struct{}, error) {
+func (q *queue) offer(next *intake.Item) (<-chan struct{}, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch {
 	case q.closed:
 		return nil, ErrStopped
 	case q.full && next.Waiter == nil:
-		if next.hasMessage() || next.Skipped {
+		if next.HasData() || next.Skipped {
 			q.dropped++
-			next.Message, next.Skipped = intake.Message{}, false
+			next.Message, next.Records, next.Skipped = sensor.Message{}, nil, false
 		}
 		if len(next.Changes) == 0 || q.held >= 2*queueBudget {
 			return nil, nil
@@ -95,7 +89,7 @@ func (q *queue) offer(next *queued) (<-chan struct{}, error) {
 		}
 		return q.freed, nil
 	}
-	size, wasGroup := next.size(), q.isGroup()
+	size, wasGroup := sizeOf(next), q.isGroup()
 	q.items, q.waiting, q.held = append(q.items, *next), q.waiting+size, q.held+size
 	if len(q.items) == 1 || (q.isGroup() && !wasGroup) {
 		q.signal()
@@ -115,7 +109,7 @@ func (q *queue) Hurry() {
 	}
 }
 
-// look reports whether anything waits, and whether it should not wait for the pace.
+// look reports whether anything waits, and whether it should be committed at once.
 func (q *queue) look() (waiting, pressing bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -123,7 +117,7 @@ func (q *queue) look() (waiting, pressing bool) {
 }
 
 // take swaps all that waits for an empty list.
-func (q *queue) take(empty []queued) []queued {
+func (q *queue) take(empty []intake.Item) []intake.Item {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	items := q.items

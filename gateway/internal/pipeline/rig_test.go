@@ -15,10 +15,9 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	firmwaresim "github.com/tidemark-iot/tidemark/firmware-sim"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
-	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 var t0 = time.Date(2026, 3, 2, 10, 0, 0, 0, time.UTC)
@@ -54,7 +53,7 @@ func newSite(t *testing.T, configuration string) *site {
 	if s.ntp, err = firmwaresim.StartNTP(s.trueTime); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { s.ntp.Close(); s.Buffer.Close() })
+	t.Cleanup(func() { s.ntp.Close(); s.Store.Close() })
 	s.configure(configuration)
 	s.start()
 	return s
@@ -83,20 +82,15 @@ func (s *site) configure(text string) {
 
 func (s *site) start() {
 	log := slog.New(slog.NewTextHandler(&s.log, nil))
-	buf, err := buffer.Open(s.dir, buffer.Options{MaxSize: int64(s.cfg.Buffer.MaxSize), Logger: log})
+	options := s.cfg.Storing()
+	options.Dir, options.Now, options.Logger = s.dir, s.trueTime, log
+	stored, err := store.Open(options)
 	s.must(err)
-	saved, err := buf.Load(ClockKey)
+	saved, err := stored.Load(ClockKey)
 	s.must(err)
 	keeper := clock.NewKeeper(clock.Config{Servers: []string{s.ntp.Addr()}, System: &s.machine, Logger: log}, append(saved, buffer.Change{})[0].Value)
-	books := ledger.Config{DropOldest: s.cfg.Buffer.DropOldest, Retain: s.cfg.Buffer.Retain, MaxRefused: 2000, Now: s.trueTime, Logger: log}
-	for _, u := range s.cfg.Uplinks {
-		books.Routes = append(books.Routes, ledger.Route{Name: u.Delivery.Name, Topics: u.Topics, Types: u.Types, Evictable: books.DropOldest || !u.Required})
-	}
-	accounts, err := ledger.Open(buf, books)
-	s.must(err)
-	table := kv.New(buf)
 	s.Pipeline, err = Open(Config{
-		Gateway: "test", Buffer: buf, Ledger: accounts, Keeper: keeper, Table: table, Stage: settle.New(s.cfg, table),
+		Store: stored, Keeper: keeper, Sources: s.cfg.Sources, Settings: s.cfg.Settling(),
 		Hold: Hold{Limit: s.cfg.Clock.Hold, Forever: s.cfg.Clock.HoldForever}, Reachable: func() bool { return s.reachable }, Logger: log,
 	})
 	s.must(err)
@@ -104,7 +98,7 @@ func (s *site) start() {
 
 // crash keeps only what has been written.
 func (s *site) crash() {
-	s.must(s.Buffer.Close())
+	s.must(s.Store.Close())
 	s.start()
 }
 
@@ -130,12 +124,12 @@ func (s *site) put(topic string, seq, size int, waiter intake.Waiter) {
 		noise[i] = byte(s.random.Uint32())
 	}
 	payload := fmt.Appendf(nil, `{"ts":%d,"seq":%d,"noise":"%x"}`, s.trueTime().UnixMilli(), seq, noise)
-	s.must(s.Put(s.t.Context(), intake.Item{Message: intake.Message{Topic: topic, Payload: payload}, Waiter: waiter}))
+	s.must(s.Put(s.t.Context(), intake.Item{Message: sensor.Message{Topic: topic, Payload: payload}, Waiter: waiter}))
 }
 
 func (s *site) turn() (rest time.Duration) {
 	s.Hurry()
-	s.housekept = time.Time{}
+	s.tidied = time.Time{}
 	rest, err := s.cycle()
 	s.must(err)
 	return rest
@@ -154,7 +148,7 @@ func (s *site) pass(d time.Duration) {
 
 // deliver confirms up to limit records for an uplink, and leaves the rest of its poll unanswered.
 func (s *site) deliver(name string, limit int) {
-	feed := s.Ledger.Feed(name)
+	feed := s.Store.Feed(name)
 	defer feed.Rewind()
 	for records := feed.Poll(nil); len(records) > 0 && limit > 0; records = feed.Poll(nil) {
 		records = records[:min(limit, len(records))]
@@ -196,25 +190,24 @@ func (s *site) missing(name string, reason event.GapReason) (count int) {
 	return count
 }
 
-func (s *site) balance(name string) ledger.Balance {
-	_, balances := s.Ledger.Balances()
-	for _, b := range balances {
+func (s *site) balance(name string) store.UplinkReport {
+	for _, b := range s.Store.Report().Uplinks {
 		if b.Name == name {
 			return b
 		}
 	}
 	s.t.Fatalf("no uplink %q", name)
-	return ledger.Balance{}
+	return store.UplinkReport{}
 }
 
 func (s *site) putJSON(topic string, at time.Time) {
-	message := intake.Message{Topic: topic, Payload: fmt.Appendf(nil, `{"ts":%d}`, at.UnixMilli())}
+	message := sensor.Message{Topic: topic, Payload: fmt.Appendf(nil, `{"ts":%d}`, at.UnixMilli())}
 	s.must(s.Put(s.t.Context(), intake.Item{Message: message, Waiter: s}))
 }
 
 // fillUp offers readings until the buffer is full.
 func (s *site) fillUp(size int) (sent int) {
-	for ; !s.space.full; s.pass(time.Second) {
+	for ; !s.space.Full; s.pass(time.Second) {
 		for range max(1, 10_000/size) {
 			s.put("a", sent, size, s)
 			sent++

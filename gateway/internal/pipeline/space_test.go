@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/event"
 )
 
@@ -43,7 +42,7 @@ func TestFull_BlockStopsAcksCountsQoS0AndResumes(t *testing.T) {
 	s := newSite(t, smallBuffer+uplinkNamed("up"))
 	s.sync()
 	sent := s.flood(func() {})
-	if s.acked < 300 || s.acked == sent || !s.Report(nil).Full {
+	if s.acked < 300 || s.acked == sent || !s.Health().Full {
 		t.Fatalf("%d of %d acknowledged", s.acked, sent)
 	}
 	for seq := range 7 {
@@ -51,7 +50,7 @@ func TestFull_BlockStopsAcksCountsQoS0AndResumes(t *testing.T) {
 	}
 	s.drain("up")
 	readings := s.readings("up")
-	if s.acked != sent || len(readings) != sent || s.missing("up", event.GapFull) != 7 || s.Report(nil).Full {
+	if s.acked != sent || len(readings) != sent || s.missing("up", event.GapFull) != 7 || s.Health().Full {
 		t.Errorf("%d acknowledged, %d delivered, %d in gaps", s.acked, len(readings), s.missing("up", event.GapFull))
 	}
 	for _, r := range readings {
@@ -91,7 +90,7 @@ func TestFull_EvictionIsAnnouncedInFullToThoseAffected(t *testing.T) {
 func TestFull_EvictionUnderRecordsInFlightKeepsTheCountsTrue(t *testing.T) {
 	s := newSite(t, smallBuffer+"when_full='drop_oldest'"+uplinkNamed("slow"))
 	s.sync()
-	feed := s.Ledger.Feed("slow")
+	feed := s.Store.Feed("slow")
 	var inFlight []event.Record
 	sent := s.flood(func() {
 		if len(inFlight) < 100 {
@@ -117,17 +116,17 @@ func TestRetain_CountsFromDelivery(t *testing.T) {
 	s.pass(50 * time.Minute)
 	s.crash()
 	s.hold.Never = true
-	if s.work(); s.Buffer.Usage().Segments < int64(sent)*500 {
+	if s.work(); s.Store.Report().Segments < int64(sent)*500 {
 		t.Fatal("history went early")
 	}
 	s.pass(15 * time.Minute)
-	if floor, _ := s.Buffer.Bounds(buffer.Log); int(floor) < sent {
+	if floor := s.Store.Report().First; int(floor) < sent {
 		t.Errorf("history starts at %d", floor)
 	}
 	s.drain("up")
 	s.pass(65 * time.Minute)
 	s.drain("up")
-	if used := s.Buffer.Usage().Segments; used > 600<<10 {
+	if used := s.Store.Report().Segments; used > 600<<10 {
 		t.Errorf("%d bytes are still in use", used)
 	}
 }
@@ -163,32 +162,12 @@ func TestFull_DevicesThatHadToWaitAreNotLate(t *testing.T) {
 	blockedAt := s.trueTime()
 	s.putJSON("a", blockedAt) // the device keeps the rest until this is acknowledged
 	s.pass(time.Hour)
-	s.space.fullSince = s.space.fullSince.Add(-time.Hour)
+	s.fullSince = s.fullSince.Add(-time.Hour)
 	s.drain("up")
 	s.pass(200 * time.Millisecond)
 	s.putJSON("a", blockedAt.Add(time.Second))
 	s.drain("up")
 	if all := s.readings("up"); all[len(all)-1].Reading.Flags != 0 {
 		t.Errorf("got %s", all[len(all)-1].AppendJSON(nil))
-	}
-}
-
-func TestFull_AFailedCommitCostsNoWindowItsCount(t *testing.T) {
-	s := newSite(t, smallBuffer+"[[window]]\nname='w'\nsize='1h'"+uplinkNamed("up", "types=['reading','window']"))
-	s.sync()
-	sent := s.fillUp(1000)
-	s.deliver("up", 1<<30)
-	s.batch.failures = 1
-	if s.makeRoom(); !s.trim(s.Ledger.Delivered(), true) { // as on a full disk
-		t.Fatal("nothing was freed")
-	}
-	s.batch.failures = 0
-	s.work()
-	s.crash()
-	s.work()
-	s.pass(2 * time.Hour)
-	s.drain("up")
-	if last := s.received["up"][len(s.received["up"])-1]; last.Window == nil || int(last.Window.Count) != sent {
-		t.Errorf("%d readings, and then %s", sent, last.AppendJSON(nil))
 	}
 }

@@ -10,9 +10,8 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -45,14 +44,14 @@ type device struct {
 }
 
 // outOfOrder also notes the reading's time for the next call.
-func (d *device) outOfOrder(r *entry.Reading, arrival time.Time) bool {
-	if r.EventTime.Equal(arrival) && !r.DeviceClock.Equal(arrival) {
+func (d *device) outOfOrder(r *sensor.Reading, arrival time.Time) bool {
+	if r.Time.Equal(arrival) && !r.Clock.Equal(arrival) {
 		return false // the time is the gateway's, and says nothing of the device's order
 	}
-	older := r.EventTime.Before(d.newest)
+	older := r.Time.Before(d.newest)
 	// One absurd time must not put all that follow it out of order.
-	if !older || (r.Flags&event.FlagFuture == 0 && d.newest.After(arrival.Add(24*time.Hour)) && !r.EventTime.After(arrival.Add(time.Hour))) {
-		d.newest = r.EventTime
+	if !older || (r.Flags&event.FlagFuture == 0 && d.newest.After(arrival.Add(24*time.Hour)) && !r.Time.After(arrival.Add(time.Hour))) {
+		d.newest = r.Time
 	}
 	return older
 }
@@ -67,7 +66,7 @@ type devices struct {
 }
 
 // touch returns nil if there is no room for a new device.
-func (ds *devices) touch(e *entry.Entry, r *entry.Reading, age time.Duration) *device {
+func (ds *devices) touch(e *store.Entry, r *sensor.Reading, age time.Duration) *device {
 	name, m := r.Device, &e.Message
 	d := ds.byName[name]
 	if d == nil {
@@ -78,11 +77,11 @@ func (ds *devices) touch(e *entry.Entry, r *entry.Reading, age time.Duration) *d
 		d = &device{name: strings.Clone(name), rank: -1}
 		ds.add(d)
 	}
-	if !r.DeviceClock.IsZero() && len(m.Topic) <= maxNameLength {
-		if d.topic == m.Topic && d.settings != m.Settings {
+	if !r.Clock.IsZero() && len(m.Topic) <= maxNameLength {
+		if d.topic == m.Topic && d.settings != e.Timing.Settings {
 			ds.unlearn(d)
 		}
-		d.topic, d.settings = m.Topic, m.Settings
+		d.topic, d.settings = m.Topic, e.Timing.Settings
 	}
 	d.readings++
 	d.seen, d.lastSeen, d.dirty = age, e.At, true
@@ -92,9 +91,9 @@ func (ds *devices) touch(e *entry.Entry, r *entry.Reading, age time.Duration) *d
 
 // review drops what was learnt under time settings that have since changed. It
 // goes by topic, because one device's topics may have different sources.
-func (ds *devices) review(sources *payload.Sources) {
+func (ds *devices) review(timing func(topic string) sensor.Timing) {
 	for _, d := range ds.byName {
-		if d.topic != "" && sources.Match(d.topic).TimeSettings != d.settings {
+		if d.topic != "" && timing(d.topic).Settings != d.settings {
 			ds.unlearn(d)
 		}
 	}
@@ -183,7 +182,7 @@ func (h *byMark) Pop() any {
 	return d
 }
 
-func (ds *devices) save(table *kv.Table) {
+func (ds *devices) save(table *store.Table) {
 	for _, name := range ds.evicted {
 		table.Delete(devicePrefix + name)
 	}
@@ -211,7 +210,7 @@ func (d *device) encode() []byte {
 	return encoded
 }
 
-func loadDevices(table *kv.Table) *devices {
+func loadDevices(table *store.Table) *devices {
 	ds := &devices{byName: map[string]*device{}}
 	var all []*device
 	table.Scan(devicePrefix, "", func(name string, value []byte) bool {

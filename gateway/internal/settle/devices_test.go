@@ -1,4 +1,4 @@
-package settle
+package settle_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 )
 
 func (s *site) verdicts() (lines []string) {
@@ -81,10 +82,10 @@ func TestOutOfOrder_RecoversFromOneAbsurdTime(t *testing.T) {
 func TestDevices_AFloodOfNamesDisplacesOnlyTheLongQuiet(t *testing.T) {
 	s := newSite(t, "")
 	s.live(90*time.Second, skews{"real": -40 * time.Second})
-	for i := range MaxDevices + 99 {
+	for i := range settle.MaxDevices + 99 {
 		s.publish(fmt.Sprint("flood/", i), "1")
 	}
-	if report := s.Report(); len(report.Devices) != MaxDevices || report.Untracked != 100 {
+	if report := s.Report(); len(report.Devices) != settle.MaxDevices || report.Untracked != 100 {
 		t.Fatalf("%d devices, %d untracked", len(report.Devices), report.Untracked)
 	}
 	s.wait(50*time.Minute, time.Minute)
@@ -93,7 +94,7 @@ func TestDevices_AFloodOfNamesDisplacesOnlyTheLongQuiet(t *testing.T) {
 	s.reading("new", s.now)
 	s.checkpoint()
 	s.crash()
-	if devices := s.Report().Devices; len(devices) != MaxDevices || devices[0].Name != "new" || devices[1].State != clock.Behind {
+	if devices := s.Report().Devices; len(devices) != settle.MaxDevices || devices[0].Name != "new" || devices[1].State != clock.Behind {
 		t.Errorf("%d devices, led by %+v", len(devices), devices[:2])
 	}
 }
@@ -109,7 +110,7 @@ func TestProblems_AreReportedOncePerDevice(t *testing.T) {
 func TestRoughly(t *testing.T) {
 	var got []string
 	for _, d := range []time.Duration{40 * time.Millisecond, 40 * time.Second, 5 * time.Minute, 345 * time.Minute, 2*time.Hour - time.Second, 100 * time.Hour} {
-		got = append(got, Roughly(d))
+		got = append(got, settle.Roughly(d))
 	}
 	wantLines(t, got, "40 ms", "40 s", "5 min", "5 h 45 min", "2 h", "4 days")
 }

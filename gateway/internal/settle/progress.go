@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -60,7 +60,7 @@ func (p *progress) pass(date clock.Date) {
 
 func (p *progress) sent() { p.announced, p.announcedAt, p.readSince = p.watermark, p.age, false }
 
-func (p *progress) save(table *kv.Table) {
+func (p *progress) save(table *store.Table) {
 	var w varint.Writer
 	for _, t := range []time.Time{p.now, p.watermark, p.announced, p.highest} {
 		w.Time(t, varint.Epoch)
@@ -75,7 +75,7 @@ func (p *progress) save(table *kv.Table) {
 	table.Set(progressKey, w)
 }
 
-func (p *progress) load(table *kv.Table) {
+func (p *progress) load(table *store.Table) {
 	value := table.Get(progressKey)
 	if value == nil {
 		p.gatewayClock, p.announcedAt = event.ClockOK, -heartbeat

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -48,12 +48,12 @@ const idSize = 12
 
 // repeats also remembers the reading. An id that the readings of a message share
 // is remembered only at endMessage, so that they are not repeats of each other.
-func (m *idMemory) repeats(r *entry.Reading, message []byte, shared bool, age time.Duration) bool {
+func (m *idMemory) repeats(r *sensor.Reading, message []byte, shared bool, age time.Duration) bool {
 	m.key = m.key[:0]
 	m.key.Text(r.Device)
-	m.key.Text(r.EventID)
-	m.key.Time(r.DeviceClock, varint.Epoch)
-	timeless := !r.DeviceClock.Equal(r.EventTime)
+	m.key.Text(r.ID)
+	m.key.Time(r.Clock, varint.Epoch)
+	timeless := !r.Clock.Equal(r.Time)
 	if timeless && r.Payload != nil {
 		m.key.Fixed(uint64(digestOf(r.Payload)))
 	} else if timeless {
@@ -78,7 +78,9 @@ func (m *idMemory) endMessage(age time.Duration) {
 	for _, id := range slices.Compact(m.fresh) {
 		m.remember(id, ageSeconds(age/time.Second))
 	}
-	m.fresh, m.message = m.fresh[:0], 0
+	if m.fresh, m.message = m.fresh[:0], 0; cap(m.fresh) > idsPerPage {
+		m.fresh = nil // a large message grew it
+	}
 }
 
 func (m *idMemory) remember(id digest, now ageSeconds) {
@@ -106,22 +108,22 @@ func eachID(page []byte, visit func(digest, ageSeconds)) {
 	}
 }
 
-func (m *idMemory) save(table *kv.Table) {
+func (m *idMemory) save(table *store.Table) {
 	for ; m.savedFrom < m.firstPage; m.savedFrom++ {
-		table.Delete(idPrefix + kv.Number(m.savedFrom))
+		table.Delete(idPrefix + store.SortableNumber(m.savedFrom))
 	}
 	end := m.firstPage + int64(len(m.pages))
 	for number := max(m.dirtyFrom, m.firstPage); number < end; number++ {
-		table.Set(idPrefix+kv.Number(number), m.pages[number-m.firstPage])
+		table.Set(idPrefix+store.SortableNumber(number), m.pages[number-m.firstPage])
 	}
 	m.dirtyFrom = end
 }
 
-func loadIDs(table *kv.Table) *idMemory {
+func loadIDs(table *store.Table) *idMemory {
 	m := &idMemory{seenAt: map[digest]ageSeconds{}}
 	table.Scan(idPrefix, "", func(key string, page []byte) bool {
 		if len(m.pages) == 0 {
-			m.firstPage, _ = kv.CutNumber(key)
+			m.firstPage, _ = store.CutNumber(key)
 		}
 		m.pages = append(m.pages, page)
 		eachID(page, func(id digest, then ageSeconds) { m.seenAt[id] = then })

@@ -1,4 +1,4 @@
-package settle
+package settle_test
 
 import (
 	"fmt"
@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const withIDs = "[[source]]\ntopic='split'\nid_field='id'\nsplit='values'\n[[source]]\ntopic='#'\nid_field='id'"
@@ -57,25 +58,24 @@ func TestRepeats_WithNoTimeAreKnownForTenMinutes(t *testing.T) {
 
 type countOnly struct{ *site }
 
-func (countOnly) Append(*entry.Entry) event.Offset { return 1 }
+func (countOnly) Append(*store.Entry) event.Offset { return 1 }
 
 func TestRepeats_HaveABoundedHorizon(t *testing.T) {
 	s := newSite(t, withIDs)
-	message := func(id int) intake.Message {
-		return intake.Message{Topic: "a", Payload: fmt.Appendf(nil, `{"id":%d,"ts":1772445600}`, id)}
+	message := func(id int) sensor.Message {
+		return sensor.Message{Topic: "a", Payload: fmt.Appendf(nil, `{"id":%d,"ts":1772445600}`, id)}
 	}
 	const total = 103_000
 	for id := range total {
-		m := message(id)
-		s.Settle(&m, s.date(), countOnly{s})
+		s.settle(message(id), countOnly{s})
 		if id%40_000 == 0 {
 			s.checkpoint()
 		}
 	}
 	s.checkpoint()
 	s.crash()
-	if len(s.ids.seenAt) > idPages*idsPerPage || len(s.deliver(message(total-100_000))) != 0 || len(s.deliver(message(0))) != 1 {
-		t.Errorf("%d ids are known, and %d repeats were dropped", len(s.ids.seenAt), s.repeats)
+	if s.KnownIDs() > settle.MaxIDs || len(s.deliver(message(total-100_000))) != 0 || len(s.deliver(message(0))) != 1 {
+		t.Errorf("%d ids are known, and %d repeats were dropped", s.KnownIDs(), s.repeats)
 	}
 }
 
@@ -100,14 +100,14 @@ func TestRetainedCopies_AreStoredOnce(t *testing.T) {
 		}
 		s.crash()
 		var flags [][]string
-		for _, r := range s.deliver(intake.Message{Topic: "t", Payload: []byte(step.payload), Retain: step.retained, Subscribed: true}) {
+		for _, r := range s.deliver(sensor.Message{Topic: "t", Payload: []byte(step.payload), Retain: step.retained, Subscribed: true}) {
 			flags = append(flags, r.Flags.Names())
 		}
 		if got := fmt.Sprint(flags); got != step.want {
 			t.Errorf("step %d: %s, want %s", i, got, step.want)
 		}
 	}
-	own := intake.Message{Topic: "own", Payload: []byte("A"), Retain: true}
+	own := sensor.Message{Topic: "own", Payload: []byte("A"), Retain: true}
 	if n := len(s.deliver(own)) + len(s.deliver(own)); n != 2 {
 		t.Errorf("a device's own retained publishes gave %d readings", n)
 	}

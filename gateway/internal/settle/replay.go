@@ -3,13 +3,13 @@ package settle
 import (
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // Replay brings the state up to an entry that is already in the log. It goes by
 // what the entry says, so it holds even if the configuration has changed since.
 // It may change e.
-func (s *Settler) Replay(e *entry.Entry) {
+func (s *Settler) Replay(e *store.Entry) {
 	if e.Copy != nil || (e.Type == event.TypeGap && (e.Gap.Reason != event.GapTooLate || e.Gap.Uplink != "")) {
 		return
 	}
@@ -39,24 +39,23 @@ func (s *Settler) Replay(e *entry.Entry) {
 	}
 }
 
-func (s *Settler) replayMessage(e *entry.Entry) {
+func (s *Settler) replayMessage(e *store.Entry) {
 	m := &e.Message
 	if m.Subscribed {
-		s.retained.repeats(m.Topic, m.Bytes, m.Retain)
+		s.retained.repeats(m.Topic, m.Payload, m.Retain)
 	}
-	for i := range m.Readings {
-		if r := &m.Readings[i]; r.EventID != "" {
-			s.ids.repeats(r, m.Bytes, true, s.age)
+	for i := range e.Readings {
+		if r := &e.Readings[i]; r.ID != "" {
+			s.ids.repeats(r, m.Payload, true, s.age)
 		}
 	}
 	s.ids.endMessage(s.age)
-	s.changes, s.readSince = s.changes[:0], true
-	source := s.cfg.Sources.Match(m.Topic)
-	for i := range m.Readings {
-		r := &m.Readings[i]
+	s.readSince, e.Timing.Trusted = true, s.settings.Timing(m.Topic).Trusted
+	for i := range e.Readings {
+		r := &e.Readings[i]
 		d := s.devices.touch(e, r, s.age)
 		relearn := *r // the verdict that stands is the one in the log
-		s.judge(e, &relearn, d, source)
+		s.judge(e, &relearn, d)
 		s.place(e, r, d)
 	}
 }

@@ -3,7 +3,7 @@ package settle
 import (
 	"slices"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -43,7 +43,7 @@ func (m *retainedMemory) repeats(topic string, payload []byte, retained bool) bo
 	return repeat
 }
 
-func (m *retainedMemory) save(table *kv.Table) {
+func (m *retainedMemory) save(table *store.Table) {
 	for number, shard := range m.shards {
 		if !m.dirty[number] {
 			continue
@@ -54,15 +54,15 @@ func (m *retainedMemory) save(table *kv.Table) {
 			w.Fixed(uint64(v.live))
 			w.Fixed(uint64(v.retained))
 		}
-		table.Set(retainedPrefix+kv.Number(int64(number)), w)
+		table.Set(retainedPrefix+store.SortableNumber(int64(number)), w)
 		m.dirty[number] = false
 	}
 }
 
-func loadRetained(table *kv.Table) *retainedMemory {
+func loadRetained(table *store.Table) *retainedMemory {
 	m := &retainedMemory{}
 	table.Scan(retainedPrefix, "", func(key string, value []byte) bool {
-		number, _ := kv.CutNumber(key)
+		number, _ := store.CutNumber(key)
 		shard := &m.shards[uint64(number)%shardCount]
 		for r := (varint.Reader{Rest: value}); len(r.Rest) > 0; {
 			*shard = append(*shard, lastValues{digest(r.Fixed()), digest(r.Fixed()), digest(r.Fixed())})

@@ -1,4 +1,4 @@
-package settle
+package settle_test
 
 import (
 	"fmt"
@@ -13,9 +13,9 @@ import (
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 var t0 = time.Date(2026, 3, 2, 10, 0, 0, 0, time.UTC)
@@ -39,13 +39,13 @@ type site struct {
 	now     time.Time
 	quality clock.Quality
 
-	*Settler
-	table        *kv.Table
+	*settle.Settler
+	table        *store.Table
 	saved        *savedState
 	checkpointed int
 	starts       int
 
-	log      [][]byte
+	log      []store.Packed
 	records  []event.Record
 	repeats  int
 	problems []string
@@ -66,17 +66,19 @@ func (s *site) configure(text string) {
 	}
 }
 
-func (s *site) Append(e *entry.Entry) event.Offset {
+func (s *site) Append(e *store.Entry) event.Offset {
 	e.Stream = fmt.Sprint("run", s.starts)
-	s.log = append(s.log, e.Append(nil))
+	var stored store.Packed
+	stored.Add(e)
+	s.log = append(s.log, stored)
 	offset := event.Offset(len(s.log))
 	s.records = s.entryAt(len(s.log)-1).AppendRecords(s.records, offset)
 	return offset
 }
 
-func (s *site) entryAt(i int) *entry.Entry {
-	var e entry.Entry
-	if err := e.Decode(s.log[i]); err != nil {
+func (s *site) entryAt(i int) *store.Entry {
+	var e store.Entry
+	if err := s.log[i].Each(func(stored *store.Entry) { e = *stored }); err != nil {
 		s.t.Fatal(err)
 	}
 	return &e
@@ -104,8 +106,8 @@ func (s *site) checkpoint() {
 // crash throws the settler away, and rebuilds one as a start does.
 func (s *site) crash() {
 	s.starts++
-	s.table = kv.New(s.saved)
-	s.Settler = New(s.cfg, s.table)
+	s.table = store.NewTable(s.saved)
+	s.Settler = settle.New(s.cfg.Settling(), s.table)
 	for i := s.checkpointed; i < len(s.log); i++ {
 		s.Replay(s.entryAt(i))
 	}
@@ -123,10 +125,14 @@ func (s *site) wait(d, step time.Duration) {
 	}
 }
 
+func (s *site) settle(m sensor.Message, out settle.Output) {
+	s.Settle(&m, s.cfg.Sources.Match(m.Topic).Parse(&m, s.now, nil), s.date(), out)
+}
+
 // deliver returns the reading records that the message became.
-func (s *site) deliver(m intake.Message) (readings []event.Reading) {
+func (s *site) deliver(m sensor.Message) (readings []event.Reading) {
 	from := len(s.records)
-	s.Settle(&m, s.date(), s)
+	s.settle(m, s)
 	for _, r := range s.records[from:] {
 		if r.Type == event.TypeReading {
 			readings = append(readings, r.Reading)
@@ -136,7 +142,7 @@ func (s *site) deliver(m intake.Message) (readings []event.Reading) {
 }
 
 func (s *site) publish(topic, payload string) []event.Reading {
-	return s.deliver(intake.Message{Topic: topic, Payload: []byte(payload)})
+	return s.deliver(sensor.Message{Topic: topic, Payload: []byte(payload)})
 }
 
 func (s *site) reading(device string, at time.Time) event.Reading {

@@ -1,5 +1,5 @@
-// Package settle turns messages into records. It is a function of its state,
-// the messages, their dates and the configuration, with no clock of its own.
+// Package settle turns readings into the log's entries. It is a function of its
+// state, the readings, their dates and its settings, with no clock of its own.
 package settle
 
 import (
@@ -7,19 +7,16 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 // Output takes what settling makes.
 type Output interface {
 	// Append gives the entry its stream, gateway and offset. It must not keep e.
-	Append(e *entry.Entry) event.Offset
+	Append(e *store.Entry) event.Offset
 	// Repeats counts readings that were dropped as repeats.
 	Repeats(n int)
 	// Problem says, once for each device, why its payloads cannot be read in full.
@@ -31,28 +28,26 @@ const bytesPerWindow = 256
 
 // Settler is for one goroutine.
 type Settler struct {
-	cfg      *config.Config
-	table    *kv.Table
+	settings Settings
+	table    *store.Table
 	devices  *devices
 	ids      *idMemory
 	retained *retainedMemory
 	windows  *window.Set
 	progress
 
-	reviewed       bool // the devices were checked against this configuration
+	reviewed       bool // the devices were checked against these settings
 	replayedStream string
-	scratch        []payload.Reading
-	entry          entry.Entry
-	changes        []event.ClockChange
+	entry          store.Entry // so that a message costs no allocation
 }
 
 // New loads the state that the table holds. Entries that were logged after it
 // was saved go through Replay, and then Resume starts the work.
-func New(cfg *config.Config, table *kv.Table) *Settler {
+func New(settings Settings, table *store.Table) *Settler {
 	s := &Settler{
-		cfg: cfg, table: table,
+		settings: settings, table: table,
 		devices: loadDevices(table), ids: loadIDs(table), retained: loadRetained(table),
-		windows: window.NewSet(cfg.Windows, table, max(10_000, int64(cfg.Buffer.MaxSize)/4/bytesPerWindow)),
+		windows: window.NewSet(settings.Windows, table, max(10_000, settings.MaxSize/4/bytesPerWindow)),
 	}
 	s.load(table)
 	s.windows.Pass(s.announced)
@@ -74,7 +69,7 @@ func (s *Settler) Resume() {
 	s.resuming = true
 	if !s.reviewed {
 		s.reviewed = true
-		s.devices.review(s.cfg.Sources)
+		s.devices.review(s.settings.Timing)
 	}
 	s.windows.Resume(s.announced)
 }
@@ -83,89 +78,72 @@ func (s *Settler) Resume() {
 // so windows that began earlier may have been forgotten.
 func (s *Settler) LostBefore(t time.Time) { s.windows.ForgetBefore(t) }
 
-// Settle appends the records that a message gives rise to, after any that the
-// passing of time does.
-func (s *Settler) Settle(m *intake.Message, date clock.Date, out Output) {
-	source := s.cfg.Sources.Match(m.Topic)
-	result := source.Read(payload.Message{Topic: m.Topic, ClientID: m.ClientID, Payload: m.Payload, Arrival: date.Time}, s.scratch[:0])
-	s.SettleRead(m, source, result, date, out)
-	// The lists are kept for the next message, unless a large one has grown them.
-	if s.scratch = result.Readings; cap(s.scratch) > 256 {
-		s.scratch, s.entry, s.changes, s.ids.fresh = nil, entry.Entry{}, nil, nil
+// Settle appends the entries that a message gives rise to, after any that the
+// passing of time does. It changes the readings in place.
+func (s *Settler) Settle(m *sensor.Message, parsed sensor.Parsed, date clock.Date, out Output) {
+	if m.Resumed {
+		s.Resume()
 	}
-}
-
-// SettleRead is Settle for a message whose readings are already known.
-func (s *Settler) SettleRead(m *intake.Message, source *payload.Source, result payload.Result, date clock.Date, out Output) {
 	s.Tick(date, out)
 	if m.Subscribed && s.retained.repeats(m.Topic, m.Payload, m.Retain) {
 		out.Repeats(1)
 		return
 	}
-	e := s.entryFor(m, date, result)
-	if dropped := len(result.Readings) - len(e.Message.Readings); dropped > 0 {
-		out.Repeats(dropped)
+	e := &s.entry
+	*e = store.Entry{Type: event.TypeReading, At: date.Time, Clock: event.ClockQuality(date.Quality), ClockError: date.Error, Message: *m, Parsed: parsed}
+	if m.Payload == nil {
+		e.Message.Payload = []byte{}
 	}
-	if len(e.Message.Readings) > 0 {
-		e.Message.Settings = source.TimeSettings
-		s.absorb(e, source)
-		offset := out.Append(e)
-		for i := range s.changes {
-			s.changes[i].SinceOffset = offset
-			out.Append(notice(entry.Entry{Type: event.TypeClock, Change: &s.changes[i]}, date))
-		}
-		if name := e.Message.Readings[0].Device; result.Problem != "" && s.devices.firstProblem(name, result.Problem) {
-			out.Problem(name, result.Problem)
-		}
+	if repeats := s.dropRepeats(e); repeats > 0 {
+		out.Repeats(repeats)
 	}
+	if len(e.Readings) > 0 {
+		s.apply(e, out)
+	}
+	*e = store.Entry{} // hold on to nothing of a large message
 }
 
-// entryFor leaves out the readings that are repeats.
-func (s *Settler) entryFor(m *intake.Message, date clock.Date, result payload.Result) *entry.Entry {
-	e := &s.entry
-	*e = entry.Entry{
-		Type: event.TypeReading, At: date.Time, Clock: event.ClockQuality(date.Quality), ClockError: date.Error,
-		Message: entry.Message{
-			Topic: m.Topic, Bytes: m.Payload, Retain: m.Retain, Subscribed: m.Subscribed,
-			Verbatim: result.Verbatim, Readings: e.Message.Readings[:0],
-		},
-	}
-	if m.Payload == nil {
-		e.Message.Bytes = []byte{}
-	}
-	stale := varint.Bit(m.Subscribed && m.Retain, event.FlagRetained) | varint.Bit(m.Queued, event.FlagQueued)
-	for i := range result.Readings {
-		found := &result.Readings[i]
-		r := entry.Reading{
-			Device: found.Device, EventID: found.ID, EventTime: found.Time, Corrected: found.Time,
-			Flags: found.Flags | stale, Payload: found.Payload, DeviceClock: found.Clock, Sent: found.Sent,
-		}
-		if r.EventID == "" || !s.ids.repeats(&r, m.Payload, found.SharedID, s.age) {
-			e.Message.Readings = append(e.Message.Readings, r)
+func (s *Settler) dropRepeats(e *store.Entry) (dropped int) {
+	all := e.Readings
+	e.Readings = all[:0]
+	for i := range all {
+		if r := &all[i]; r.ID == "" || !s.ids.repeats(r, e.Message.Payload, r.SharedID, s.age) {
+			e.Readings = append(e.Readings, *r)
 		}
 	}
 	s.ids.endMessage(s.age)
-	return e
+	return len(all) - len(e.Readings)
 }
 
-// absorb updates the state with a message's readings, and gives them their
-// corrected times and flags.
-func (s *Settler) absorb(e *entry.Entry, source *payload.Source) {
-	s.changes, s.readSince = s.changes[:0], true
-	for i := range e.Message.Readings {
-		r := &e.Message.Readings[i]
+// apply updates the state with a message's readings, gives them their corrected
+// times and flags, and appends them, followed by what they showed of clocks.
+func (s *Settler) apply(e *store.Entry, out Output) {
+	m := &e.Message
+	stale := varint.Bit(m.Subscribed && m.Retain, event.FlagRetained) | varint.Bit(m.Queued, event.FlagQueued)
+	var changes []event.ClockChange
+	s.readSince = true
+	for i := range e.Readings {
+		r := &e.Readings[i]
+		r.Corrected, r.Flags = r.Time, r.Flags|stale
 		d := s.devices.touch(e, r, s.age)
-		s.judge(e, r, d, source)
+		if verdict := s.judge(e, r, d); verdict.Changed {
+			changes = append(changes, event.ClockChange{Device: d.name, State: event.ClockState(verdict.State), Skew: verdict.Skew.Truncate(time.Millisecond)})
+		}
 		s.place(e, r, d)
+	}
+	offset := out.Append(e)
+	for i := range changes {
+		changes[i].SinceOffset = offset
+		out.Append(&store.Entry{Type: event.TypeClock, Change: &changes[i], At: e.At, Clock: e.Clock})
+	}
+	if name := e.Readings[0].Device; e.Problem != "" && s.devices.firstProblem(name, e.Problem) {
+		out.Problem(name, e.Problem)
 	}
 }
 
 // place puts a judged reading in order: against its device, the watermark and its windows.
-func (s *Settler) place(e *entry.Entry, r *entry.Reading, d *device) {
-	at := r.EventTime
-	if s.cfg.Watermark.Corrected {
-		at = r.Corrected
-	}
+func (s *Settler) place(e *store.Entry, r *sensor.Reading, d *device) {
+	at := s.settings.Watermark.TimeOf(r)
 	r.Flags |= varint.Bit(at.Before(s.watermark), event.FlagLate)
 	if d != nil {
 		r.Flags |= varint.Bit(d.outOfOrder(r, e.At), event.FlagOutOfOrder)
@@ -176,43 +154,36 @@ func (s *Settler) place(e *entry.Entry, r *entry.Reading, d *device) {
 
 // judge compares a device's clock with the gateway's. d is nil for a device
 // that there is no room to track.
-func (s *Settler) judge(e *entry.Entry, r *entry.Reading, d *device, source *payload.Source) {
+func (s *Settler) judge(e *store.Entry, r *sensor.Reading, d *device) (verdict clock.Verdict) {
 	if e.Clock == event.Unverified {
-		return
+		return verdict
 	}
-	tolerance := s.cfg.Clock.SkewTolerance + e.ClockError
-	r.Flags |= varint.Bit(r.EventTime.After(e.At.Add(tolerance)), event.FlagFuture)
-	if d == nil || r.DeviceClock.IsZero() || source.TrustClock {
-		return
+	tolerance := s.settings.SkewTolerance + e.ClockError
+	r.Flags |= varint.Bit(r.Time.After(e.At.Add(tolerance)), event.FlagFuture)
+	if d == nil || r.Clock.IsZero() || e.Timing.Trusted {
+		return verdict
 	}
-	verdict := d.clock.Observe(clock.Observation{
-		Arrival: e.At, Time: r.DeviceClock, Sent: r.Sent, Unset: r.Flags&event.FlagClockUnset != 0, Tolerance: tolerance,
+	verdict = d.clock.Observe(clock.Observation{
+		Arrival: e.At, Time: r.Clock, Sent: r.Sent, Unset: r.Flags&event.FlagClockUnset != 0, Tolerance: tolerance,
 		// An estimate comes from devices, so it is no ground to accuse one.
 		Passive: r.Flags&(event.FlagRetained|event.FlagQueued) != 0 || e.Clock == event.Estimated,
 	})
 	r.Corrected = verdict.Corrected
-	r.Flags |= varint.Bit(!r.Corrected.Equal(r.EventTime), event.FlagSkewed)
-	if verdict.Changed {
-		s.changes = append(s.changes, event.ClockChange{
-			Device: d.name, State: event.ClockState(verdict.State), Skew: verdict.Skew.Truncate(time.Millisecond),
-		})
-	}
+	r.Flags |= varint.Bit(!r.Corrected.Equal(r.Time), event.FlagSkewed)
+	return verdict
 }
 
-func (s *Settler) count(e *entry.Entry, r *entry.Reading, at time.Time) {
-	if len(s.cfg.Windows) == 0 {
-		return
-	}
-	reading := window.Reading{Topic: e.Message.Topic, Device: r.Device, Time: at, Payload: r.Payload}
+func (s *Settler) count(e *store.Entry, r *sensor.Reading, at time.Time) {
+	var ahead time.Duration
 	if r.Flags&event.FlagFuture != 0 { // within the tolerance, a clock is right
-		reading.Ahead = at.Sub(e.At)
+		ahead = at.Sub(e.At)
 	}
-	if !s.windows.Add(reading) {
+	if !s.windows.Add(e.Message.Topic, r, at, ahead) {
 		s.tooLate++
 	}
 }
 
-func notice(e entry.Entry, date clock.Date) *entry.Entry {
+func notice(e store.Entry, date clock.Date) *store.Entry {
 	e.At, e.Clock = date.Time, event.ClockQuality(date.Quality)
 	return &e
 }
@@ -225,7 +196,7 @@ func (s *Settler) GatewayClock(status clock.Status, next event.Offset, out Outpu
 	}
 	s.gatewayClock = state
 	change := &event.ClockChange{State: state, Skew: status.Skew.Truncate(time.Millisecond), SinceOffset: next}
-	out.Append(notice(entry.Entry{Type: event.TypeClock, Change: change}, status.Now))
+	out.Append(notice(store.Entry{Type: event.TypeClock, Change: change}, status.Now))
 }
 
 func verified(quality clock.Quality) bool {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/entry"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 // follow lets a reading move its device's mark, or takes the device out of the count.
 func (s *Settler) follow(d *device, flags event.Flags, at, arrival time.Time) {
 	wrong := flags&(event.FlagFuture|event.FlagSkewed) != 0
-	if s.cfg.Watermark.Corrected {
+	if s.settings.Watermark.Corrected {
 		wrong = flags&event.FlagFuture != 0 && at.After(arrival)
 	}
 	if wrong {
@@ -60,10 +60,10 @@ func (s *Settler) Tick(date clock.Date, out Output) (more bool) {
 
 func (s *Settler) raise() {
 	reached := s.now
-	if mark, ok := s.devices.slowest(s.watermark, s.age-s.cfg.Watermark.IdleAfter); ok && mark.Before(reached) {
+	if mark, ok := s.devices.slowest(s.watermark, s.age-s.settings.Watermark.IdleAfter); ok && mark.Before(reached) {
 		reached = mark
 	}
-	if next := floorMilli(reached.Add(-s.cfg.Watermark.MaxOutOfOrder)); next.After(s.watermark) {
+	if next := floorMilli(reached.Add(-s.settings.Watermark.MaxOutOfOrder)); next.After(s.watermark) {
 		s.watermark, s.unproven = next, !s.verified
 	}
 }
@@ -89,17 +89,17 @@ func (s *Settler) announce(date clock.Date, out Output) {
 	if s.closing = !s.closeWindows(s.watermark, date, out); s.closing {
 		return
 	}
-	out.Append(notice(entry.Entry{Type: event.TypeWatermark, Watermark: &event.Watermark{Time: s.watermark}}, date))
+	out.Append(notice(store.Entry{Type: event.TypeWatermark, Watermark: &event.Watermark{Time: s.watermark}}, date))
 	s.sent()
 	s.forgetting = !s.windows.Forget(s.age)
 }
 
 func (s *Settler) closeWindows(through time.Time, date clock.Date, out Output) (done bool) {
 	done = s.windows.Close(through, s.age, func(result *event.Window) {
-		out.Append(notice(entry.Entry{Type: event.TypeWindow, Window: result}, date))
+		out.Append(notice(store.Entry{Type: event.TypeWindow, Window: result}, date))
 	})
 	if done && s.tooLate > 0 {
-		out.Append(notice(entry.Entry{Type: event.TypeGap, Gap: &event.Gap{Reason: event.GapTooLate, Count: s.tooLate}}, date))
+		out.Append(notice(store.Entry{Type: event.TypeGap, Gap: &event.Gap{Reason: event.GapTooLate, Count: s.tooLate}}, date))
 		s.tooLate = 0
 	}
 	return done
@@ -112,8 +112,8 @@ func (s *Settler) reset(date clock.Date, out Output) {
 	if !s.announced.After(s.now) {
 		return // nobody was told
 	}
-	s.watermark = floorMilli(s.now.Add(-s.cfg.Watermark.MaxOutOfOrder))
-	out.Append(notice(entry.Entry{Type: event.TypeWatermark, Watermark: &event.Watermark{Time: s.watermark, Reset: true}}, date))
+	s.watermark = floorMilli(s.now.Add(-s.settings.Watermark.MaxOutOfOrder))
+	out.Append(notice(store.Entry{Type: event.TypeWatermark, Watermark: &event.Watermark{Time: s.watermark, Reset: true}}, date))
 	s.sent()
 	s.Resume()
 }

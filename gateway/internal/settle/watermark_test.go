@@ -1,4 +1,4 @@
-package settle
+package settle_test
 
 import (
 	"testing"
@@ -131,8 +131,8 @@ func TestAge_CountsNoTimeTwiceAndNoJump(t *testing.T) {
 		s.now = t0.Add(time.Duration(i*37%61) * time.Minute)
 		s.reading("a", s.now)
 	}
-	if s.age != time.Hour {
-		t.Errorf("an hour counted as %v", s.age)
+	if s.Age() != time.Hour {
+		t.Errorf("an hour counted as %v", s.Age())
 	}
 	s.quality = clock.Unverified
 	s.wait(time.Second, time.Second)
@@ -140,7 +140,7 @@ func TestAge_CountsNoTimeTwiceAndNoJump(t *testing.T) {
 	s.crash()
 	s.now = s.now.Add(72 * time.Hour)
 	s.live(time.Minute, skews{"a": 0})
-	if s.crash(); s.age > time.Hour+time.Minute {
-		t.Errorf("a boot with another wrong clock made it %v", s.age)
+	if s.crash(); s.Age() > time.Hour+time.Minute {
+		t.Errorf("a boot with another wrong clock made it %v", s.Age())
 	}
 }

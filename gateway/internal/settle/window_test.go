@@ -1,4 +1,4 @@
-package settle
+package settle_test
 
 import (
 	"fmt"
@@ -31,7 +31,7 @@ func TestWindows_AFlushCostsOneRevisionAWindow(t *testing.T) {
 	s.wait(2*time.Hour, 10*time.Second)
 	s.reading("b", s.now)
 	s.wait(time.Second, time.Second)
-	s.announcedAt = s.age // the flush begins just after a tick
+	s.JustAnnounced() // the flush begins just after a tick
 	for i := 1; i < 3600; i++ {
 		s.now = s.now.Add(time.Millisecond)
 		s.reading("a", t0.Add(time.Duration(i)*time.Second))

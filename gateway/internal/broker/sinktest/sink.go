@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // Patience is how long a test waits for something that must happen.
@@ -24,6 +25,7 @@ type Sink struct {
 	hurries  int
 	waiting  []intake.Item
 	messages []intake.Message
+	records  []store.Packed
 	keys     map[string][]byte
 }
 
@@ -64,6 +66,9 @@ func (s *Sink) Put(ctx context.Context, item intake.Item) error {
 func (s *Sink) apply(item intake.Item) {
 	if item.Message.Topic != "" {
 		s.messages = append(s.messages, item.Message)
+	}
+	if len(item.Records) > 0 {
+		s.records = append(s.records, item.Records)
 	}
 	for _, c := range item.Changes {
 		if s.keys[c.Key] = c.Value; c.Value == nil {
@@ -125,6 +130,7 @@ type State struct {
 	Blocked  int // Puts
 	Hurries  int
 	Messages []intake.Message // committed
+	Records  []store.Packed   // committed
 	Keys     []intake.Change  // committed, in order of key
 }
 
@@ -132,7 +138,7 @@ type State struct {
 func (s *Sink) State() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state := State{Held: slices.Clone(s.waiting), Blocked: s.blocked, Hurries: s.hurries, Messages: slices.Clone(s.messages)}
+	state := State{Held: slices.Clone(s.waiting), Blocked: s.blocked, Hurries: s.hurries, Messages: slices.Clone(s.messages), Records: slices.Clone(s.records)}
 	for _, key := range slices.Sorted(maps.Keys(s.keys)) {
 		state.Keys = append(state.Keys, intake.Change{Key: key, Value: s.keys[key]})
 	}

@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -47,7 +47,7 @@ func offsetKey(offset event.Offset) string {
 
 // Set is for one goroutine.
 type Set struct {
-	table        *kv.Table
+	table        *store.Table
 	budget, size int64 // bytes
 	lastStamp    int64
 
@@ -57,7 +57,7 @@ type Set struct {
 }
 
 // Load opens the set that a table holds, and keeps it to about budget bytes.
-func Load(table *kv.Table, budget int64) *Set {
+func Load(table *store.Table, budget int64) *Set {
 	totals := varint.Reader{Rest: table.Get(totalsKey)}
 	return &Set{table: table, budget: budget, size: totals.Int(), lastStamp: totals.Int(), open: map[streamKey]*page{}}
 }
@@ -149,11 +149,11 @@ func (s *Set) store(p *page) {
 	// The order costs two more writes, and does not matter while there is plenty of room.
 	if p.stamp == 0 || s.size > s.budget/2 {
 		if p.stamp != 0 {
-			s.table.Delete(agePrefix + kv.Number(p.stamp))
+			s.table.Delete(agePrefix + store.SortableNumber(p.stamp))
 		}
 		s.lastStamp++
 		p.stamp = s.lastStamp
-		s.table.Set(agePrefix+kv.Number(p.stamp), []byte(key))
+		s.table.Set(agePrefix+store.SortableNumber(p.stamp), []byte(key))
 	}
 	var value varint.Writer
 	value.Int(p.stamp)

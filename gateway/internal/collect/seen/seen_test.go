@@ -10,12 +10,12 @@ import (
 
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const plenty = 1 << 30
 
-// disk is a kv.Base.
+// disk is a store.Base.
 type disk struct {
 	values map[string][]byte
 	keys   []string
@@ -39,7 +39,7 @@ func (d *disk) size() (size int64) {
 
 func newSet(budget int64) (*Set, *disk) {
 	d := &disk{values: map[string][]byte{}}
-	return Load(kv.New(d), budget), d
+	return Load(store.NewTable(d), budget), d
 }
 
 func (d *disk) checkpoint(t *testing.T, s *Set) {
@@ -108,7 +108,7 @@ func TestSet_IsExactWithinItsBudgetAndNeverDropsANewIDBeyondIt(t *testing.T) {
 					t.Fatalf("seed %d: %d bytes stored", seed, d.size())
 				}
 				if random.IntN(2) == 0 {
-					s = Load(kv.New(d), budget)
+					s = Load(store.NewTable(d), budget)
 				}
 			}
 		}

@@ -7,9 +7,8 @@ import (
 	"encoding/json"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/gateway/internal/history"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 // Client is the Commands of the gateway that runs in a folder. Each fails with
@@ -22,22 +21,22 @@ func (c Client) Status(ctx context.Context) (status.Status, error) {
 }
 
 // Replay implements Commands.
-func (c Client) Replay(ctx context.Context, replay ReplayRequest) (ledger.Replayed, error) {
-	return ask[ledger.Replayed](ctx, c.Dir, request{Command: "replay", Replay: replay}, discard{})
+func (c Client) Replay(ctx context.Context, replay ReplayRequest) (store.Replayed, error) {
+	return ask[store.Replayed](ctx, c.Dir, request{Command: "replay", Replay: replay}, discard{})
 }
 
 // Verify implements Commands.
-func (c Client) Verify(ctx context.Context) (history.Findings, error) {
-	return ask[history.Findings](ctx, c.Dir, request{Command: "verify"}, discard{})
+func (c Client) Verify(ctx context.Context) (store.Findings, error) {
+	return ask[store.Findings](ctx, c.Dir, request{Command: "verify"}, discard{})
 }
 
 // Read implements Commands.
-func (c Client) Read(ctx context.Context, read ReadRequest, out history.Printer) error {
+func (c Client) Read(ctx context.Context, read store.ReadRequest, out store.Printer) error {
 	_, err := ask[struct{}](ctx, c.Dir, request{Command: "read", Read: read}, out)
 	return err
 }
 
-func ask[T any](ctx context.Context, dir string, req request, out history.Printer) (result T, err error) {
+func ask[T any](ctx context.Context, dir string, req request, out store.Printer) (result T, err error) {
 	conn, err := dial(ctx, dir)
 	if err != nil {
 		return result, err

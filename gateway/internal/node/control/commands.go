@@ -5,31 +5,23 @@ import (
 	"errors"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/gateway/internal/history"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
-
-// ReadRequest says what to print.
-type ReadRequest struct {
-	From    history.From
-	Follow  bool
-	Refused bool // only the records that were set aside
-}
 
 // ReplayRequest says what to send again.
 type ReplayRequest struct {
 	Uplink string
-	From   history.From
+	From   store.From
 }
 
 // Commands are what can be asked of a buffer, through the gateway that has it
 // open or directly.
 type Commands interface {
 	Status(ctx context.Context) (status.Status, error)
-	Read(ctx context.Context, request ReadRequest, out history.Printer) error
-	Replay(ctx context.Context, request ReplayRequest) (ledger.Replayed, error)
-	Verify(ctx context.Context) (history.Findings, error)
+	Read(ctx context.Context, request store.ReadRequest, out store.Printer) error
+	Replay(ctx context.Context, request ReplayRequest) (store.Replayed, error)
+	Verify(ctx context.Context) (store.Findings, error)
 }
 
 // ErrInterrupted means that the gateway stopped in the middle of an answer.
@@ -46,7 +38,7 @@ const (
 // request is the one line that a client sends.
 type request struct {
 	Command string
-	Read    ReadRequest
+	Read    store.ReadRequest
 	Replay  ReplayRequest
 }
 
@@ -57,7 +49,7 @@ type failure struct {
 
 func (f failure) Error() string { return f.Text }
 
-func (f failure) Is(target error) bool { return f.UnknownUplink && target == ledger.ErrUnknownUplink }
+func (f failure) Is(target error) bool { return f.UnknownUplink && target == store.ErrUnknownUplink }
 
 // discard is the printer for commands that give no records.
 type discard struct{}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/gateway/internal/ledger"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
 const (
@@ -66,7 +66,7 @@ func serve(parent context.Context, conn net.Conn, commands Commands) {
 		_, _ = io.Copy(io.Discard, conn)
 	})
 	if err := answer(ctx, conn, req, commands); err != nil && ctx.Err() == nil {
-		_ = writeLine(conn, errorLine, failure{Text: err.Error(), UnknownUplink: errors.Is(err, ledger.ErrUnknownUplink)})
+		_ = writeLine(conn, errorLine, failure{Text: err.Error(), UnknownUplink: errors.Is(err, store.ErrUnknownUplink)})
 	}
 	conn.Close()
 	watcher.Wait()

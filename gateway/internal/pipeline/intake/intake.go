@@ -1,18 +1,15 @@
 // Package intake is where messages wait, in memory, for the next commit.
 package intake
 
-import "context"
+import (
+	"context"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+)
 
 // Message is one MQTT message as it arrived.
-type Message struct {
-	Topic    string
-	Payload  []byte // the sink keeps it; the caller must not change it afterwards
-	ClientID string
-	Retain   bool // the retain bit
-
-	Subscribed bool // it came from another broker, where Retain marks a stored copy
-	Queued     bool // part of the opening burst of a resumed session
-}
+type Message = sensor.Message
 
 // Change sets one durable key, or deletes it if Value is nil.
 type Change struct {
@@ -29,12 +26,16 @@ type Waiter interface {
 
 // Item is what one commit stores atomically.
 type Item struct {
-	Message Message  // none if its topic is empty
-	Changes []Change // session state that must commit with the message
+	Message sensor.Message // none if its topic is empty
+	Records store.Packed   // for a collector, in place of a message
+	Changes []Change       // session state that must commit with the message
 	// Skipped stands for a message that was too large to take, and gets it a gap record.
 	Skipped bool
 	Waiter  Waiter // nil when nobody is owed an acknowledgement
 }
+
+// HasData reports whether the item brings a message or records.
+func (i *Item) HasData() bool { return i.Message.Topic != "" || len(i.Records) > 0 }
 
 // Sink takes items for storage. An item that was put is stored, however long a
 // full or failing disk delays that, unless the process ends first.

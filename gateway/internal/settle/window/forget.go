@@ -3,7 +3,7 @@ package window
 import (
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -15,14 +15,14 @@ func (s *Set) Forget(age time.Duration) (done bool) {
 	}
 	var indexKeys []string
 	s.table.Scan(expiryPrefix, "", func(key string, _ []byte) bool {
-		if expiry, _ := kv.CutNumber(key); time.Duration(expiry) > age && s.kept-int64(len(indexKeys)) <= s.maxKept {
+		if expiry, _ := store.CutNumber(key); time.Duration(expiry) > age && s.kept-int64(len(indexKeys)) <= s.maxKept {
 			return false
 		}
 		indexKeys = append(indexKeys, key)
 		return len(indexKeys) < step
 	})
 	for _, indexKey := range indexKeys {
-		_, key := kv.CutNumber(indexKey)
+		_, key := store.CutNumber(indexKey)
 		s.table.Delete(expiryPrefix + indexKey)
 		s.table.Delete(statePrefix + key)
 		s.kept--

@@ -4,7 +4,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -16,7 +17,7 @@ const step = 2048
 type Set struct {
 	specs   []Spec
 	fields  []string // each spec's field as a gjson path
-	table   *kv.Table
+	table   *store.Table
 	maxKept int64
 
 	kept      int64
@@ -30,7 +31,7 @@ type Set struct {
 
 // NewSet loads what the table holds. Past maxKept windows, the closed ones that
 // are nearest to expiry are forgotten early.
-func NewSet(specs []Spec, table *kv.Table, maxKept int64) *Set {
+func NewSet(specs []Spec, table *store.Table, maxKept int64) *Set {
 	s := &Set{specs: specs, table: table, maxKept: maxKept, nextEnd: never}
 	for _, spec := range specs {
 		s.fields = append(s.fields, gjsonPath(spec.Field))
@@ -52,23 +53,16 @@ func (s *Set) Save() {
 	s.table.Set(summaryKey, w)
 }
 
-// Reading is what windows need of one.
-type Reading struct {
-	Topic, Device string
-	Time          time.Time
-	Ahead         time.Duration // of true time; zero when that is not known
-	Payload       []byte
-}
-
-// Add counts a reading in its windows. It returns false if one had to leave it out.
-func (s *Set) Add(r Reading) bool {
+// Add counts a reading in its windows, by a time that is ahead of true time by
+// so much, or zero if that is not known. It returns false if one had to leave it out.
+func (s *Set) Add(topic string, r *sensor.Reading, t time.Time, ahead time.Duration) bool {
 	counted := true
 	for i := range s.specs {
 		spec := &s.specs[i]
-		if !spec.Takes(r.Topic, r.Payload) {
+		if !spec.Takes(topic, r.Payload) {
 			continue
 		}
-		if r.Ahead > spec.AllowedLateness || r.Time.Year() > 9000 {
+		if ahead > spec.AllowedLateness || t.Year() > 9000 {
 			counted = false
 			continue
 		}
@@ -76,7 +70,7 @@ func (s *Set) Add(r Reading) bool {
 		if spec.Field != "" {
 			value, isNumber = numberAt(r.Payload, s.fields[i])
 		}
-		at, size, slide := millisOf(r.Time), millis(spec.Size.Milliseconds()), millis(spec.Slide.Milliseconds())
+		at, size, slide := millisOf(t), millis(spec.Size.Milliseconds()), millis(spec.Slide.Milliseconds())
 		for start := at - (at%slide+slide)%slide; start+size > at; start -= slide {
 			counted = s.add(id{span{start, start + size}, spec.Name, r.Device}, value, isNumber) && counted
 		}
@@ -124,7 +118,7 @@ func (s *Set) Revised() bool { return s.revised }
 func (s *Set) Close(watermark time.Time, age time.Duration, emit func(*event.Window)) (done bool) {
 	var keys []string
 	s.table.Scan(duePrefix, "", func(key string, _ []byte) bool {
-		if end, _ := kv.CutNumber(key); millis(end) > millisOf(watermark) {
+		if end, _ := store.CutNumber(key); millis(end) > millisOf(watermark) {
 			return false
 		}
 		keys = append(keys, key)
@@ -179,7 +173,7 @@ func (s *Set) Resume(watermark time.Time) {
 	if s.kept == 0 {
 		return
 	}
-	for _, from := range []string{"", kv.Number(int64(s.closedThrough) + 1)} {
+	for _, from := range []string{"", store.SortableNumber(int64(s.closedThrough) + 1)} {
 		s.table.Scan(duePrefix, from, func(key string, _ []byte) bool {
 			s.expect(parseID(key).end)
 			return false

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/kv"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -51,12 +51,12 @@ type id struct {
 func (w id) owner() string { return w.name + "\x00" + w.device }
 
 func (w id) key() string {
-	return kv.Number(int64(w.end)) + kv.Number(int64(w.start)) + w.name + "\x00" + w.device
+	return store.SortableNumber(int64(w.end)) + store.SortableNumber(int64(w.start)) + w.name + "\x00" + w.device
 }
 
 func parseID(key string) id {
-	end, key := kv.CutNumber(key)
-	start, key := kv.CutNumber(key)
+	end, key := store.CutNumber(key)
+	start, key := store.CutNumber(key)
 	name, device, _ := strings.Cut(key, "\x00")
 	return id{span: span{millis(start), millis(end)}, name: name, device: device}
 }
@@ -129,5 +129,5 @@ func (s *Set) load(key string) (t tally, found bool) {
 }
 
 func expiryKey(expiry time.Duration, key string) string {
-	return expiryPrefix + kv.Number(int64(expiry)) + key
+	return expiryPrefix + store.SortableNumber(int64(expiry)) + key
 }

@@ -1,0 +1,63 @@
+// Package sensor is what comes from devices: a message as it is received, and
+// the readings that are parsed from it.
+package sensor
+
+import (
+	"time"
+
+	"github.com/tidemark-iot/tidemark/clock"
+	"github.com/tidemark-iot/tidemark/event"
+)
+
+// Message is one MQTT message as it arrived.
+type Message struct {
+	Topic    string
+	Payload  []byte // whoever takes the message keeps it, so it is never changed
+	ClientID string
+	Retain   bool // the retain bit
+
+	Subscribed bool // it came from another broker, where Retain marks a stored copy
+	Queued     bool // part of the opening burst of a resumed session
+
+	// The pipeline sets these.
+	Resumed bool        // it is the first after a time in which the gateway could take none
+	Stamp   clock.Stamp // its arrival
+}
+
+// Parsed is all that a message holds.
+type Parsed struct {
+	Readings []Reading // at least one
+	Verbatim bool      // the readings' payloads do not hold all of the message's bytes
+	Problem  string    // why something could not be read, for the log; empty if all could
+	Timing   Timing
+}
+
+// Timing is what a source's settings say of its devices' times.
+type Timing struct {
+	Settings uint64 // a hash, stable across runs, of all that affects how times are read
+	Trusted  bool   // trust_clock
+}
+
+// Reading is one measurement found in a message.
+type Reading struct {
+	Device string
+	// Time is the event time: the message's arrival when nothing usable was found.
+	Time time.Time
+	// Corrected is the best time known. Settling sets it.
+	Corrected time.Time
+	// Flags gets at most one of no_time, bad_time, clock_unset and ambiguous_time
+	// from parsing, and the others from settling.
+	Flags event.Flags
+	// Clock is what the device's own clock said, also when unset; an uptime
+	// counts from the Unix epoch. It is zero if the device gave no absolute time.
+	Clock time.Time
+	// Sent is sent_field on the same scale as Clock, or zero.
+	Sent time.Time
+	// ID is id_field as text, or empty.
+	ID string
+	// SharedID means that ID is an envelope's, so others in the message have it too.
+	SharedID bool
+	// Payload is compact UTF-8 JSON, or nil for opaque bytes. It may share
+	// memory with the message, and is never reused for a later one.
+	Payload []byte
+}

@@ -1,0 +1,27 @@
+package store
+
+import "time"
+
+const (
+	maxBatchBytes = 1 << 20
+	maxBatchTime  = 200 * time.Millisecond // so that slow scripts cannot hold back every ack
+)
+
+// Allowance is how much one piece of work may add to the batch.
+type Allowance struct {
+	store   *Store
+	size    int // of the batch when it is spent
+	changed int // keys of the table then
+	start   time.Time
+}
+
+// Allow returns a share, up to 1, of what a batch may take from now on.
+func (s *Store) Allow(share float64) Allowance {
+	bytes := max(4<<10, min(maxBatchBytes, s.space.Reserve/8))
+	return Allowance{s, len(s.batch.arena) + int(share*float64(bytes)), s.table.Changed() + maxChanged, time.Now()}
+}
+
+// Spent reports whether it is time to commit.
+func (a Allowance) Spent() bool {
+	return len(a.store.batch.arena) >= a.size || a.store.table.Changed() >= a.changed || time.Since(a.start) >= maxBatchTime
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/tidemark-iot/tidemark/buffer"
+	"github.com/tidemark-iot/tidemark/internal/varint"
+)
+
+const checkpointKey = "p/checkpoint"
+
+// These bound the work of a start after a crash, and the state held in memory.
+const (
+	checkpointReadings = 32768
+	checkpointBytes    = 16 << 20
+	maxChanged         = 8192
+	checkpointRetry    = 5 * time.Second
+)
+
+// State is what the writer works out from the log. It is never written with a
+// commit: it is the Table as of the last checkpoint, plus the entries since.
+type State struct {
+	// Replay brings the state up to an entry that is in the log. It may change the entry.
+	Replay func(*Entry)
+	// Save puts all of the state in the Table.
+	Save func()
+	// LostBefore, if set, learns that entries from before a time could not be replayed.
+	LostBefore func(time.Time)
+}
+
+// checkpoints tracks how far the log has run ahead of the stored state.
+type checkpoints struct {
+	offset          buffer.Offset // the state file holds the state before this entry
+	readings, bytes int
+	taken           time.Time
+	failing         bool
+}
+
+// Table holds the writer's state.
+func (s *Store) Table() *Table { return s.table }
+
+// Restore replays the entries that came after the last checkpoint, and takes
+// checkpoints of the state from then on. It comes before any writing.
+func (s *Store) Restore(state State) error {
+	stored := varint.Reader{Rest: s.table.Get(checkpointKey)}
+	from := max(1, buffer.Offset(stored.Uint()))
+	s.state, s.checkpoints.offset = state, from
+	var resumesAt time.Time
+	incomplete := false
+	end, err := s.walk(buffer.Position{Offset: from}, func(st step) bool {
+		if st.Entry == nil {
+			incomplete = incomplete || !st.Lost
+			return true
+		}
+		if incomplete && resumesAt.IsZero() {
+			resumesAt = st.Entry.At
+		}
+		state.Replay(st.Entry)
+		s.checkpoints.readings += max(1, len(st.Entry.Readings))
+		if s.table.Changed() >= 2*maxChanged && !s.checkpoints.failing {
+			s.checkpointAt(st.Next.Offset) // after a failure the changes stay in memory
+		}
+		return s.table.Err() == nil
+	})
+	if err != nil {
+		return err
+	}
+	if incomplete {
+		s.log.Warn("the saved state is older than the log; windows that were open then may count too few", "state_offset", from)
+		if state.LostBefore != nil {
+			state.LostBefore(cmp.Or(resumesAt, s.options.Now()))
+		}
+	}
+	if incomplete || end.Offset > s.counted.Offset {
+		s.Checkpoint()
+	}
+	return s.table.Err()
+}
+
+// Checkpoint stores the state, unless a batch has taken that ahead of the log.
+// It logs a failure, after which a start still rebuilds the state from the log.
+func (s *Store) Checkpoint() (stored bool) {
+	return !s.Uncommitted() && s.checkpointAt(s.counted.Offset)
+}
+
+// CheckpointIfDue keeps the log from running far ahead of the stored state.
+func (s *Store) CheckpointIfDue() {
+	if s.checkpointDue() {
+		s.Checkpoint()
+	}
+}
+
+func (s *Store) checkpointDue() bool {
+	c := &s.checkpoints
+	if c.failing {
+		return time.Since(c.taken) >= checkpointRetry
+	}
+	floor, _ := s.buf.Bounds(buffer.Log) // past the checkpoint if a trim could not wait for one
+	return floor > c.offset || c.readings >= checkpointReadings || c.bytes >= checkpointBytes || s.table.Changed() >= maxChanged
+}
+
+func (s *Store) checkpointAt(offset buffer.Offset) (stored bool) {
+	s.state.Save()
+	var value varint.Writer
+	value.Uint(uint64(offset))
+	s.table.Set(checkpointKey, value)
+	c := &s.checkpoints
+	if err := s.table.Flush(s.buf.Checkpoint); err != nil {
+		if errors.Is(err, buffer.ErrDamaged) {
+			s.table.Fail(err) // only a new start mends that
+		} else if !c.failing {
+			s.log.Error("cannot save the state; trying again", "error", err)
+		}
+		c.failing, c.taken = true, time.Now()
+		return false
+	}
+	*c = checkpoints{offset: offset, taken: time.Now()}
+	return true
+}

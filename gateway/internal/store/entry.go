@@ -1,0 +1,92 @@
+package store
+
+import (
+	"time"
+
+	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+)
+
+// Entry is one offset of the log: a message with its readings, or one other
+// record. Only the body that Type names is set.
+type Entry struct {
+	Type            event.Type
+	Stream, Gateway string
+	At              time.Time // the ingestion time, or when the gateway made the record
+	Clock           event.ClockQuality
+	ClockError      time.Duration
+
+	// Of a message the log keeps Topic, Payload, Retain and Subscribed. Payload is nil
+	// only in a copy of a reading that was not its message's first.
+	Message sensor.Message
+	// Of what was parsed it keeps all but Problem, Timing.Trusted and SharedID.
+	sensor.Parsed
+
+	Watermark *event.Watermark
+	Window    *event.Window
+	Change    *event.ClockChange
+	Gap       *event.Gap
+
+	Copy *Copy // set if the entry holds one record that was settled at another place
+}
+
+// Copy keeps the identity of a record from another gateway or an earlier offset.
+type Copy struct {
+	Offset    event.Offset
+	Split     bool
+	Index     int
+	Processed time.Time // zero unless a collector received it
+	Only      string    // the one uplink that it is meant for; empty for all
+}
+
+// CopyOf returns an entry that gives back exactly this record, wherever it is stored.
+// at is the entry's own time, if the record is not a reading.
+func CopyOf(r *event.Record, at time.Time) Entry {
+	e := Entry{
+		Type: r.Type, Stream: r.ID.Stream, Gateway: r.Gateway, At: at,
+		Watermark: r.Watermark, Window: r.Window, Change: r.Clock, Gap: r.Gap,
+		Copy: &Copy{Offset: r.ID.Offset, Split: r.ID.Split, Index: r.ID.Index, Processed: r.ProcessingTime},
+	}
+	if r.Type == event.TypeReading {
+		reading := &r.Reading
+		e.At, e.Clock, e.ClockError = reading.IngestTime, reading.Clock, reading.ClockError
+		e.Message = sensor.Message{Topic: reading.Topic, Payload: reading.Message, Retain: reading.Retain}
+		e.Verbatim, e.Readings = reading.Verbatim, []sensor.Reading{{
+			Device: reading.Device, ID: reading.EventID, Time: reading.EventTime,
+			Corrected: reading.CorrectedTime, Flags: reading.Flags, Payload: reading.Payload,
+		}}
+	}
+	return e
+}
+
+// PutBack reports whether the entry is a refused record that a replay has appended for one uplink.
+func (e *Entry) PutBack() bool { return e.Copy != nil && e.Copy.Only != "" }
+
+// AppendRecords appends the records of the entry at an offset. They share its bytes.
+func (e *Entry) AppendRecords(dst []event.Record, offset event.Offset) []event.Record {
+	record := event.Record{
+		Type: e.Type, Gateway: e.Gateway, ID: event.ID{Stream: e.Stream, Offset: offset, Split: len(e.Readings) > 1},
+		Watermark: e.Watermark, Window: e.Window, Clock: e.Change, Gap: e.Gap,
+	}
+	if c := e.Copy; c != nil {
+		record.ID.Offset, record.ID.Split, record.ID.Index, record.ProcessingTime = c.Offset, c.Split, c.Index, c.Processed
+	}
+	if e.Type != event.TypeReading {
+		return append(dst, record)
+	}
+	m := &e.Message
+	for i := range e.Readings {
+		r := &e.Readings[i]
+		record.Reading = event.Reading{
+			Device: r.Device, Topic: m.Topic, EventID: r.ID,
+			EventTime: r.Time, CorrectedTime: r.Corrected, IngestTime: e.At,
+			Clock: e.Clock, ClockError: e.ClockError, Flags: r.Flags, Payload: r.Payload,
+		}
+		if i == 0 {
+			record.Reading.Message, record.Reading.Verbatim, record.Reading.Retain = m.Payload, e.Verbatim, m.Retain
+		}
+		dst = append(dst, record)
+		record.ID.Index++
+	}
+	return dst
+}

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"bytes"
+
+	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+	"github.com/tidemark-iot/tidemark/internal/varint"
+)
+
+// What a message's first field says.
+const (
+	retain uint64 = 1 << iota
+	subscribed
+	verbatim
+	noBytes
+)
+
+// What a reading's first field says. Whatever can be derived is left out.
+const (
+	ownDevice uint64 = 1 << iota // else the topic
+	clockIsEventTime
+	payloadIsMessage
+	payloadIsCompacted
+	ownPayload
+	hasEventID
+	ownCorrected
+	ownClock
+	hasSent
+)
+
+func (e *Entry) writeMessage(w *varint.Writer) {
+	m := &e.Message
+	w.Uint(varint.Bit(m.Retain, retain) | varint.Bit(m.Subscribed, subscribed) |
+		varint.Bit(e.Verbatim, verbatim) | varint.Bit(m.Payload == nil, noBytes))
+	w.Fixed(e.Timing.Settings)
+	w.Text(m.Topic)
+	w.Bytes(m.Payload)
+	w.Uint(uint64(len(e.Readings)))
+	for i := range e.Readings {
+		e.writeReading(w, &e.Readings[i])
+	}
+}
+
+func (e *Entry) shapeOf(r *sensor.Reading) uint64 {
+	m := &e.Message
+	shape := varint.Bit(r.Device != m.Topic, ownDevice) | varint.Bit(r.ID != "", hasEventID) |
+		varint.Bit(!r.Corrected.Equal(r.Time), ownCorrected) | varint.Bit(!r.Sent.IsZero(), hasSent)
+	switch {
+	case r.Clock.Equal(r.Time):
+		shape |= clockIsEventTime
+	case !r.Clock.IsZero():
+		shape |= ownClock
+	}
+	var scratch [512]byte
+	switch {
+	case r.Payload == nil:
+	case bytes.Equal(r.Payload, m.Payload):
+		shape |= payloadIsMessage
+	case len(e.Readings) == 1 && !e.Verbatim && bytes.Equal(r.Payload, compact(scratch[:0], m.Payload)):
+		shape |= payloadIsCompacted
+	default:
+		shape |= ownPayload
+	}
+	return shape
+}
+
+func (e *Entry) writeReading(w *varint.Writer, r *sensor.Reading) {
+	shape, at := e.shapeOf(r), e.At
+	w.Uint(shape)
+	w.Uint(uint64(r.Flags))
+	w.Time(r.Time, at)
+	if shape&ownDevice != 0 {
+		w.Text(r.Device)
+	}
+	if shape&hasEventID != 0 {
+		w.Text(r.ID)
+	}
+	if shape&ownCorrected != 0 {
+		w.Time(r.Corrected, at)
+	}
+	if shape&ownClock != 0 {
+		w.Time(r.Clock, varint.Epoch)
+	}
+	if shape&hasSent != 0 {
+		w.Time(r.Sent, r.Clock)
+	}
+	if shape&ownPayload != 0 {
+		w.Bytes(r.Payload)
+	}
+}
+
+func (e *Entry) readMessage(r *varint.Reader) {
+	m, bits := &e.Message, r.Uint()
+	m.Retain, m.Subscribed, e.Verbatim = bits&retain != 0, bits&subscribed != 0, bits&verbatim != 0
+	e.Timing.Settings, m.Topic, m.Payload = r.Fixed(), r.Text(), r.Bytes()
+	if bits&noBytes != 0 {
+		m.Payload = nil
+	}
+	count := r.Count()
+	for range count {
+		e.Readings = append(e.Readings, e.readReading(r, count == 1))
+	}
+	if count == 0 {
+		r.Err = varint.ErrDamaged
+	}
+}
+
+func (e *Entry) readReading(r *varint.Reader, alone bool) sensor.Reading {
+	m, at, shape := &e.Message, e.At, r.Uint()
+	reading := sensor.Reading{Device: m.Topic, Flags: event.Flags(r.Uint()), Time: r.Time(at)}
+	reading.Corrected = reading.Time
+	if shape&ownDevice != 0 {
+		reading.Device = r.Text()
+	}
+	if shape&hasEventID != 0 {
+		reading.ID = r.Text()
+	}
+	if shape&ownCorrected != 0 {
+		reading.Corrected = r.Time(at)
+	}
+	if shape&ownClock != 0 {
+		reading.Clock = r.Time(varint.Epoch)
+	} else if shape&clockIsEventTime != 0 {
+		reading.Clock = reading.Time
+	}
+	if shape&hasSent != 0 {
+		reading.Sent = r.Time(reading.Clock)
+	}
+	switch {
+	case shape&ownPayload != 0:
+		reading.Payload = r.Bytes()
+	case shape&payloadIsMessage != 0:
+		reading.Payload = m.Payload
+	case shape&payloadIsCompacted != 0 && alone:
+		reading.Payload = compact(make([]byte, 0, len(m.Payload)), m.Payload)
+	}
+	return reading
+}
+
+// compact drops the white space outside strings. It is part of the stored
+// format, so it does not lean on a parser that may change.
+func compact(dst, text []byte) []byte {
+	inString, escaped := false, false
+	for _, c := range text {
+		switch {
+		case escaped:
+			escaped = false
+		case c == '"':
+			inString = !inString
+		case inString:
+			escaped = c == '\\'
+		case c == ' ' || c == '\t' || c == '\r' || c == '\n':
+			continue
+		}
+		dst = append(dst, c)
+	}
+	return dst
+}

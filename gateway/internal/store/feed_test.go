@@ -1,0 +1,114 @@
+package store
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/tidemark-iot/tidemark/buffer"
+	"github.com/tidemark-iot/tidemark/event"
+)
+
+func TestNewUplink_StartsAtTheOldestRecord(t *testing.T) {
+	s := newSite(t)
+	s.addTurns(10)
+	s.expire()
+	s.options.Routes = []Route{route("all"), route("lane", "d1")}
+	s.crash()
+	if all, lane := s.uplink("all"), s.uplink("lane"); all.Pending() != 10 || lane.Pending() != 5 || !lane.Oldest.Equal(t0) {
+		t.Errorf("%+v, %+v", all, lane)
+	}
+	if got := s.drain("lane"); len(got) != 5 {
+		t.Errorf("the lane got %q", lines(got))
+	}
+}
+
+func TestNewest_IsTheUplinksLastReadingThatIsNotYetPolled(t *testing.T) {
+	s := newSite(t, route("lane", "d0"))
+	s.addTurns(10)
+	feed := s.Feed("lane")
+	newest, found := feed.Newest()
+	polled := feed.Poll(nil)
+	if _, again := feed.Newest(); !found || again || len(polled) != 5 || newest.ID != polled[4].ID {
+		t.Errorf("got %v, then %v, among %q", newest.ID, again, lines(polled))
+	}
+}
+
+func TestReplay_NeverSkipsAndIgnoresOlderConfirmations(t *testing.T) {
+	s := newSite(t, route("up"))
+	s.addTurns(10)
+	if s.replay("up", 8); len(s.drain("up")) != 10 {
+		t.Fatalf("a replay from ahead of the cursor left %d records", len(s.received["up"]))
+	}
+	s.replay("up", 6)
+	feed := s.Feed("up")
+	inFlight := feed.Poll(nil)
+	s.replay("up", 1)
+	feed.Confirm(len(inFlight))
+	if again := feed.Poll(nil); len(inFlight) != 5 || len(again) != 10 || s.uplink("up").Pending() != 10 {
+		t.Errorf("%d in flight, then %d; %+v", len(inFlight), len(again), s.uplink("up"))
+	}
+}
+
+func TestReplay_CountsWhatMovedWhileItWasPlanned(t *testing.T) {
+	s := newSite(t, route("all"), route("lane", "d1"))
+	for name, share := range map[string]uint64{"all": 1, "lane": 2} {
+		s.addTurns(20)
+		s.deliver(name, 4)
+		plan, err := s.PlanReplay(t.Context(), name, From{Offset: 1})
+		s.must(err)
+		s.deliver(name, 3)
+		s.addTurns(2)
+		if result, err := plan.Commit(); err != nil || result.Pending != s.count/share {
+			t.Errorf("%s: %+v of %d; %v", name, result, s.count, err)
+		}
+	}
+}
+
+func TestRefused_OutlastsTheLogAndIsReplayed(t *testing.T) {
+	s := newSite(t, route("up"), route("other"))
+	s.add("a", 3, 0)
+	s.commit()
+	feed := s.Feed("up")
+	records := feed.Poll(nil)
+	feed.Confirm(1)
+	s.must(feed.Refuse(t.Context(), "422"))
+	s.commit()
+	s.crash()
+	got := s.drain("up")
+	if _, missing := s.tally("up", event.GapRefused); len(got) != 2 || got[0].ID != records[2].ID || missing != 1 || len(s.drain("other")) != 3 {
+		t.Fatalf("after the refusal: %q", lines(got))
+	}
+	if s.expire(); s.Report().First == 1 {
+		t.Fatal("the log has not expired")
+	}
+	if s.replay("up", 1); !slices.Equal(lines(s.drain("up")), lines(records[1:2])) {
+		t.Errorf("the replay gave %q", lines(s.received["up"]))
+	}
+	if len(s.drain("other")) != 3 || s.Report().Totals.Readings != 3 {
+		t.Errorf("the replay reached another uplink, or was counted: %+v", s.Report())
+	}
+}
+
+func TestRefused_AreBoundedAndAGapCausesNoGap(t *testing.T) {
+	s := newSite(t, route("up"))
+	s.refused.budget = 2000
+	for range 20 {
+		s.add("a", 1, 200)
+	}
+	feed, refused := s.Feed("up"), 0
+	for range 4 {
+		s.commit()
+		for range feed.Poll(nil) {
+			s.must(feed.Refuse(t.Context(), "400"))
+			refused++
+		}
+	}
+	var kept []buffer.Offset
+	s.must(s.eachRefused(0, everything, func(offset buffer.Offset, _ *Entry) bool {
+		kept = append(kept, offset)
+		return true
+	}))
+	if refused != 21 || len(kept) < 3 || len(kept) > 7 || !slices.Contains(kept, 20) {
+		t.Errorf("%d refused, and these kept: %v", refused, kept)
+	}
+}

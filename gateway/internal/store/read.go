@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/tidemark-iot/tidemark/buffer"
+	"github.com/tidemark-iot/tidemark/event"
+)
+
+// Printer takes records as JSON Lines.
+type Printer interface {
+	// Lines takes whole lines, and the offset from which to go on after them.
+	Lines(lines []byte, next buffer.Offset) error
+	// Remark takes something that the reader should know, and that is not a record.
+	Remark(text string)
+}
+
+// ReadRequest says what to print.
+type ReadRequest struct {
+	From    From
+	Follow  bool // go on as the log grows, until the context ends
+	Refused bool // only the records that were set aside
+}
+
+// Read prints records.
+func (s *Store) Read(ctx context.Context, request ReadRequest, out Printer) error {
+	next, err := s.resolve(ctx, request.From)
+	if err != nil {
+		return err
+	}
+	if request.Refused {
+		return s.printRefused(next, everything, out)
+	}
+	grown := s.nextGrowth()
+	next, err = s.print(next, out)
+	if at, end := s.buf.Bounds(buffer.Inbox); at < end.Offset && err == nil {
+		out.Remark(fmt.Sprintf("%d more messages wait in the inbox to be dated, and are not records yet", end.Offset-at))
+	}
+	for request.Follow && err == nil {
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		grown = s.nextGrowth()
+		next, err = s.print(next, out)
+	}
+	return err
+}
+
+func (s *Store) nextGrowth() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.grown
+}
+
+type lineBuffer struct {
+	lines   []byte
+	records []event.Record
+}
+
+func (b *lineBuffer) add(offset buffer.Offset, e *Entry) {
+	b.records = e.AppendRecords(b.records[:0], event.Offset(offset))
+	for i := range b.records {
+		b.lines = append(b.records[i].AppendJSON(b.lines), '\n')
+	}
+}
+
+// printRefused prints the refused records with offsets in [from, before).
+func (s *Store) printRefused(from, before buffer.Offset, out Printer) (err error) {
+	var b lineBuffer
+	scanErr := s.eachRefused(from, before, func(offset buffer.Offset, e *Entry) bool {
+		b.lines = b.lines[:0]
+		b.add(offset, e)
+		err = out.Lines(b.lines, offset+1)
+		return err == nil
+	})
+	if err != nil {
+		return err
+	}
+	return scanErr
+}
+
+// everything is past every offset.
+const everything = buffer.Offset(math.MaxInt64)
+
+// print prints the records from an offset to the end that the log has now, and
+// returns that end. Where the log is gone, it prints what was refused there.
+func (s *Store) print(from buffer.Offset, out Printer) (buffer.Offset, error) {
+	_, end := s.buf.Bounds(buffer.Log)
+	var b lineBuffer
+	for at := (buffer.Position{Offset: from}); at.Offset < end.Offset; {
+		var failure, err error
+		b.lines = b.lines[:0]
+		at, err = s.walkSome(at, func(st step) bool {
+			switch e := st.Entry; {
+			case e == nil:
+				if st.Lost {
+					out.Remark(fmt.Sprintf("the records from offset %d to %d are damaged", st.At.Offset, st.Next.Offset-1))
+				}
+				failure = s.printRefused(st.At.Offset, st.Next.Offset, out)
+			case !e.PutBack():
+				b.add(st.At.Offset, e)
+			}
+			return failure == nil
+		})
+		if err == nil {
+			err = failure
+		}
+		if err == nil {
+			err = out.Lines(b.lines, at.Offset)
+		}
+		if err != nil {
+			return from, err
+		}
+		from = at.Offset
+	}
+	return from, nil
+}

@@ -1,0 +1,133 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidemark-iot/tidemark/buffer"
+)
+
+// ErrUnknownUplink is wrapped by PlanReplay's error for a name that no route has.
+var ErrUnknownUplink = errors.New("there is no uplink")
+
+// Replayed says what a replay did.
+type Replayed struct {
+	Offset  buffer.Offset `json:"offset"`  // where the uplink goes on
+	Pending uint64        `json:"pending"` // readings that it now has to send
+	Refused int           `json:"refused"` // records that were older than the log, and go last
+}
+
+// Plan is a replay whose slow part is done.
+type Plan struct {
+	store   *Store
+	reader  *reader
+	from    buffer.Offset
+	to      buffer.Position
+	was     progress // when the plan was made
+	replays uint64   // of the reader until then
+	again   uint64   // readings between to and that cursor
+}
+
+// PlanReplay may read much of the log, so any goroutine may call it.
+func (s *Store) PlanReplay(ctx context.Context, name string, start From) (*Plan, error) {
+	from, err := s.resolve(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plan{store: s, reader: s.find(name), from: from}
+	if p.reader == nil || name == "" {
+		return nil, s.noSuchUplink(name)
+	}
+	if p.to, err = s.seek(from); err != nil {
+		return nil, err
+	}
+	if from > p.to.Offset {
+		return nil, fmt.Errorf("the log ends before offset %d; its next record will have offset %d", from, p.to.Offset)
+	}
+	s.mu.Lock()
+	p.was, p.replays = p.reader.progress, p.reader.replays
+	s.mu.Unlock()
+	p.again, err = s.count(&p.reader.Route, p.to, p.was.cursor)
+	return p, err
+}
+
+// Commit takes the uplink back, never forward. It is for the writer, between batches.
+func (p *Plan) Commit() (Replayed, error) {
+	s, r := p.store, p.reader
+	if s.Uncommitted() {
+		return Replayed{}, errors.New("the buffer cannot be written at present; see `tidemark status`")
+	}
+	if err := p.goBack(); err != nil {
+		return Replayed{}, err
+	}
+	refused, err := p.putBackRefused()
+	if err != nil {
+		// A write that failed may yet have left its entries in a sealed segment. That
+		// is harmless, as the next segment takes their offsets over.
+		s.resetBatch()
+		return Replayed{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Replayed{Offset: min(p.to.Offset, r.cursor.Offset), Pending: r.Pending(), Refused: refused}, nil
+}
+
+func (p *Plan) goBack() (err error) {
+	s, r := p.store, p.reader
+	floor, _ := s.buf.Bounds(buffer.Log)
+	overtaken := floor > p.to.Offset
+	if overtaken {
+		if p.to, err = s.seek(floor); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.to.Offset > r.cursor.Offset {
+		return nil
+	}
+	r.jump(p.to)
+	if overtaken || r.replays != p.replays || p.to.Offset > p.was.cursor.Offset {
+		err = s.recount(r)
+	} else {
+		r.Accepted += p.again + uint64(p.was.skip) + r.done() - p.was.done()
+	}
+	r.replays++
+	s.advance(r)
+	s.wake()
+	return err
+}
+
+// putBackRefused appends the refused records that the log no longer has, for
+// this uplink alone.
+func (p *Plan) putBackRefused() (count int, err error) {
+	const commitBytes = 256 << 10
+	s, r := p.store, p.reader
+	scanErr := s.eachRefused(p.from, p.to.Offset, func(_ buffer.Offset, e *Entry) bool {
+		if e.Copy.Only = r.Name; r.takes(e) {
+			s.Append(e)
+			count++
+		}
+		if len(s.batch.arena) >= commitBytes {
+			err = s.write()
+		}
+		return err == nil
+	})
+	if err = errors.Join(err, scanErr); err == nil {
+		err = s.write() // with the cursor, even if there is no record
+	}
+	return count, err
+}
+
+func (s *Store) noSuchUplink(name string) error {
+	var names []string
+	for _, route := range s.options.Routes {
+		names = append(names, route.Name)
+	}
+	if len(names) == 0 {
+		return fmt.Errorf("%w named %q; add an [[uplink]] to the configuration", ErrUnknownUplink, name)
+	}
+	return fmt.Errorf("%w named %q; choose from: %s", ErrUnknownUplink, name, strings.Join(names, ", "))
+}

@@ -1,0 +1,53 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/internal/topic"
+)
+
+// Route says which records an uplink gets, and whether they may be evicted.
+type Route struct {
+	Name      string
+	Topics    []string // empty for all
+	Types     []event.Type
+	Evictable bool
+}
+
+// unrouted stands in while there is no uplink, so that records wait for one.
+func unrouted(evictable bool) Route {
+	return Route{Types: []event.Type{event.TypeReading, event.TypeWindow}, Evictable: evictable}
+}
+
+func (r *Route) takesType(t event.Type) bool { return slices.Contains(r.Types, t) }
+
+func (r *Route) takesEveryReading() bool { return len(r.Topics) == 0 && r.takesType(event.TypeReading) }
+
+func (r *Route) takes(e *Entry) bool {
+	switch {
+	case e.PutBack() && e.Copy.Only != r.Name:
+		return false
+	case e.Type == event.TypeGap:
+		return r.affectedBy(e)
+	case !r.takesType(e.Type):
+		return false
+	case e.Type != event.TypeReading || len(r.Topics) == 0:
+		return true
+	}
+	return slices.ContainsFunc(r.Topics, func(filter string) bool { return topic.Match(filter, e.Message.Topic) })
+}
+
+func (r *Route) affectedBy(e *Entry) bool {
+	switch {
+	case e.Gap.Uplink != "" && e.Copy == nil: // in a copy it names another gateway's uplink
+		return e.Gap.Uplink == r.Name
+	case e.Gap.Reason == event.GapTooLate:
+		return r.takesType(event.TypeWindow)
+	}
+	return r.takesType(event.TypeReading) || r.takesType(event.TypeWindow)
+}
+
+// selection changes whenever the count of waiting readings has to be taken again.
+func (r *Route) selection() string { return fmt.Sprint(r.takesType(event.TypeReading), r.Topics) }

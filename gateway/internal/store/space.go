@@ -1,0 +1,87 @@
+package store
+
+import (
+	"time"
+
+	"github.com/tidemark-iot/tidemark/buffer"
+	"github.com/tidemark-iot/tidemark/internal/throttle"
+)
+
+// A buffer at its quota fills and drains by turns, which is news only now and then.
+const fullLogInterval = time.Hour
+
+// Space is how full the buffer is.
+type Space struct {
+	buffer.Usage
+	Full    bool // there is no room for new messages
+	Crowded bool // only settling the inbox can make room
+}
+
+// HasReserve reports whether there is room for work that leads to freeing space.
+// It leaves a quarter of the reserve for the commit that is under way.
+func (s Space) HasReserve() bool { return s.Room+s.Reserve*3/4 > 0 }
+
+// fullness is what the log has been told of a full buffer.
+type fullness struct {
+	logs throttle.Bucket
+	said bool
+}
+
+// MakeRoom frees space until a batch fits: delivered history first, then damaged
+// files, then the backlog of uplinks that allow it.
+func (s *Store) MakeRoom() Space {
+	space, now := s.freeSpace(), time.Now()
+	switch f := &s.fullness; {
+	case space.Full && !f.said && f.logs.Allow(now):
+		f.said = true
+		s.log.Error("the buffer is full; nothing is acknowledged until uplinks make room", "disk_full", space.DiskBound, "used_bytes", space.Used)
+	case !space.Full && f.said:
+		f.said = false
+		s.log.Info("the buffer has room again")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.space = space
+	s.growth.sample(now, s.backlog())
+	return space
+}
+
+func (s *Store) freeSpace() Space {
+	for {
+		space := Space{Usage: s.buf.Usage()}
+		if space.Room > 0 {
+			return space
+		}
+		before, found := s.buf.NextTrim()
+		s.mu.Lock()
+		delivered := before <= s.slowest()
+		s.mu.Unlock()
+		switch {
+		case found && delivered && s.trim(before, space.DiskBound):
+		case s.buf.DropDamaged():
+		// Where something else has filled the disk, even evicting everything may not help.
+		case found && !delivered && space.Room+space.Segments > 0 && s.evict(before):
+		default:
+			space.Full, space.Crowded = true, !found && space.Segments >= space.Reserve
+			return space
+		}
+	}
+}
+
+// trim gives up the log before an offset, and reports whether that freed a file.
+// The stored state must be past it first, unless the disk has no room for that.
+func (s *Store) trim(before buffer.Offset, diskFull bool) bool {
+	if before > s.checkpoints.offset {
+		stored := (!s.checkpoints.failing || s.checkpointDue()) && s.Checkpoint()
+		if !stored && !diskFull {
+			return false
+		}
+	}
+	next, found := s.buf.NextTrim()
+	_ = s.SaveCursors() // Trim syncs the same note, and fails if it cannot
+	if err := s.buf.Trim(before); err != nil {
+		return false
+	}
+	after, stillFound := s.buf.NextTrim()
+	return found && (!stillFound || after > next)
+}
