@@ -80,20 +80,20 @@ var rows = []row{
 func (r row) line() (string, bool) {
 	value, measured := median(r.figure)
 	peer, hasPeer := median(r.peer)
-	beside, ratio, goal, judged := "", "", "", value
+	beside, ratio, goal, compared := "", "", "", value
 	if hasPeer {
 		beside, ratio = fmt.Sprintf("%s (%s)", spread(r.peer), r.peer), fmt.Sprintf("%.2f x", value/peer)
 	}
 	if r.ratio {
-		judged = value / peer
+		compared = value / peer
 	}
 	verdict := map[bool]string{true: "met", false: "NOT MET"}
 	switch {
 	case r.ratio && !hasPeer:
 	case r.atLeast > 0:
-		goal = fmt.Sprintf("at least %v: %s", r.atLeast, verdict[judged >= r.atLeast])
+		goal = fmt.Sprintf("at least %v: %s", r.atLeast, verdict[compared >= r.atLeast])
 	case r.atMost > 0:
-		goal = fmt.Sprintf("at most %v: %s", r.atMost, verdict[judged <= r.atMost])
+		goal = fmt.Sprintf("at most %v: %s", r.atMost, verdict[compared <= r.atMost])
 	}
 	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", r.figure, spread(r.figure), ratio, goal, beside), measured
 }

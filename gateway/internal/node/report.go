@@ -33,7 +33,7 @@ func (n *Node) Status() status.Status {
 	st.Clock = clockStatus(n.keeper.Status(), holding)
 	addDevices(&st, settled)
 	n.addInputs(&st)
-	n.memory.Judge(&st)
+	n.memory.FindWarnings(&st)
 	return st
 }
 

@@ -30,7 +30,7 @@ func (s Stopped) with(readOnly bool, do func(*folder) error) error {
 func (s Stopped) Status(context.Context) (st status.Status, err error) {
 	err = s.with(true, func(f *folder) error {
 		st = f.status()
-		st.Judge()
+		st.FindWarnings()
 		return nil
 	})
 	return st, err

@@ -46,7 +46,7 @@ func TestCodes_EachIsRaisedAndExplained(t *testing.T) {
 	explained := findAll(t, "(?m)^### `(\\w+)`$", read(t, "docs/troubleshooting.md"))
 	var raised []string
 	for _, c := range cases {
-		for _, w := range judged(c.change).Warnings {
+		for _, w := range withWarnings(c.change).Warnings {
 			raised = append(raised, string(w.Code))
 		}
 	}

@@ -22,7 +22,7 @@ func (sourceFunc) Charts(uplink string) []Chart {
 }
 
 func serving(change func(*Status)) http.Handler {
-	return Handler(sourceFunc(func() Status { return judged(change) }))
+	return Handler(sourceFunc(func() Status { return withWarnings(change) }))
 }
 
 func request(handler http.Handler, method, path string) *httptest.ResponseRecorder {
@@ -90,7 +90,7 @@ func TestHandler_Deadlock(t *testing.T) {
 		handler := Handler(sourceFunc(func() Status {
 			calls.Add(1)
 			<-release
-			return judged(outage)
+			return withWarnings(outage)
 		}))
 		for _, path := range []string{"/healthz", "/status", "/metrics"} {
 			if r := request(handler, http.MethodGet, path); r.Code != http.StatusServiceUnavailable || calls.Load() != 1 {

@@ -31,12 +31,12 @@ type mark struct {
 	gainedAt      time.Duration // in uptime, which no wrong clock disturbs
 }
 
-// Judge is Status.Judge with the warnings that need a past. What the first
-// status counts is taken as old, and a gain is dated by the call that sees it,
-// so call it at the start and then at least once a minute.
-func (m *Memory) Judge(s *Status) {
+// FindWarnings is Status.FindWarnings with the warnings that need a past. What
+// the first status counts is taken as old, and a gain is dated by the call that
+// sees it, so call it at the start and then at least once a minute.
+func (m *Memory) FindWarnings(s *Status) {
 	s.rises = m.observe(s.counters(), s.Uptime.Duration())
-	s.Judge()
+	s.FindWarnings()
 }
 
 func (m *Memory) observe(values map[counter]uint64, now time.Duration) map[counter]rise {

@@ -29,7 +29,7 @@ func samplesOf(t *testing.T, s Status) map[string]string {
 
 // everything has every optional metric.
 func everything() Status {
-	return judged(func(s *Status) {
+	return withWarnings(func(s *Status) {
 		outage(s)
 		boiler(s)
 		collecting(s)

@@ -33,7 +33,7 @@ func textOf(t *testing.T, s Status) string {
 }
 
 func TestWriteText(t *testing.T) {
-	s := judged(func(s *Status) {
+	s := withWarnings(func(s *Status) {
 		outage(s)
 		boiler(s)
 		collecting(s)
@@ -74,7 +74,7 @@ func TestWriteText_ManyDevices(t *testing.T) {
 }
 
 func TestWriteJSON_KeepsNames(t *testing.T) {
-	s := judged(withNames(hostile))
+	s := withWarnings(withNames(hostile))
 	var out strings.Builder
 	var back Status
 	if err := s.WriteJSON(&out); err != nil || json.Unmarshal([]byte(out.String()), &back) != nil || back.Devices[0].Name != hostile {
@@ -88,7 +88,7 @@ func FuzzNamesStayText(f *testing.F) {
 	}
 	lines := func(text string) int { return strings.Count(text, "\n") }
 	f.Fuzz(func(t *testing.T, text string) {
-		s, plain := judged(withNames(text)), judged(withNames("plain"))
+		s, plain := withWarnings(withNames(text)), withWarnings(withNames("plain"))
 		var asJSON strings.Builder
 		if err := s.WriteJSON(&asJSON); err != nil {
 			t.Fatal(err)

@@ -21,13 +21,13 @@ import (
 type Upstream struct {
 	URL, Addr string
 
-	t        testing.TB
-	mu       sync.Mutex
-	judge    func([]event.Record) int
-	requests int
-	records  []event.Record
-	readings []event.Record
-	seen     map[event.ID]bool
+	t         testing.TB
+	mu        sync.Mutex
+	statusFor func([]event.Record) int
+	requests  int
+	records   []event.Record
+	readings  []event.Record
+	seen      map[event.ID]bool
 }
 
 // StartUpstream starts a server that takes JSON Lines and CBOR batches on any path.
@@ -42,11 +42,11 @@ func StartUpstream(t testing.TB) *Upstream {
 // Fail answers every request with this HTTP status; zero accepts them again.
 func (u *Upstream) Fail(status int) { u.FailIf(func([]event.Record) int { return status }) }
 
-// FailIf asks judge for the status of each request, one at a time; zero accepts it.
-func (u *Upstream) FailIf(judge func(batch []event.Record) (status int)) {
+// FailIf asks statusFor for the status of each request, one at a time; zero accepts it.
+func (u *Upstream) FailIf(statusFor func(batch []event.Record) (status int)) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.judge = judge
+	u.statusFor = statusFor
 }
 
 func (u *Upstream) serve(w http.ResponseWriter, r *http.Request) {
@@ -67,8 +67,8 @@ func (u *Upstream) take(batch []event.Record) (status int) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.requests++
-	if u.judge != nil {
-		if status := u.judge(batch); status != 0 {
+	if u.statusFor != nil {
+		if status := u.statusFor(batch); status != 0 {
 			return status
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-func (s *Status) judgeClock() {
+func (s *Status) warnOfClock() {
 	c := s.Clock
 	// Where no uplink answers, NTP's silence is most likely the same outage.
 	offline := !slices.ContainsFunc(s.Uplinks, func(u Uplink) bool { return u.Connected })
@@ -49,7 +49,7 @@ func (c Clock) trouble() string {
 	return " No time from " + name(failing[0].Address) + andMore(len(failing), "server") + ": " + message(failing[0].Problem) + "."
 }
 
-func (s *Status) judgeDevices() {
+func (s *Status) warnOfDevices() {
 	if i := slices.IndexFunc(s.Devices, func(d Device) bool { return d.Advice != "" }); i >= 0 {
 		s.warn(Warning{
 			Code: deviceClock, Severity: Notice,

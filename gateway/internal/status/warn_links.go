@@ -11,7 +11,7 @@ const (
 	lately = time.Hour
 )
 
-func (s *Status) judgeSubscriptions() {
+func (s *Status) warnOfSubscriptions() {
 	for _, sub := range s.Subscriptions {
 		if sub.Connected {
 			continue
@@ -28,7 +28,7 @@ func (s *Status) judgeSubscriptions() {
 
 func lastError(text string) string { return cmp.Or(message(text), "still connecting") }
 
-func (s *Status) judgeUplinks() {
+func (s *Status) warnOfUplinks() {
 	// These already tell the reader to restore the uplink.
 	covered := s.alarmed(bufferFull, diskFull, bufferFilling) || s.evicting()
 	if len(s.Uplinks) == 0 {
@@ -68,8 +68,8 @@ func (s *Status) judgeUplinks() {
 	}
 }
 
-// judgeTurnedAway covers what never reached the buffer.
-func (s *Status) judgeTurnedAway() {
+// warnOfTurnedAway covers what never reached the buffer.
+func (s *Status) warnOfTurnedAway() {
 	if r, rose := s.roseWithin(messagesDenied, lately); rose {
 		what := "the ACL denied " + Count(r.count, "message")
 		s.warn(Warning{

@@ -39,16 +39,16 @@ func collecting(s *Status) {
 	}}
 }
 
-// judged applies change to a gateway that a Memory has seen with no trouble counted.
-func judged(change func(*Status)) Status {
+// withWarnings applies change to a gateway that a Memory has seen with no trouble counted.
+func withWarnings(change func(*Status)) Status {
 	var memory Memory
 	before, unrouted, after := well(), well(), well()
 	collecting(&before)
 	unrouted.Uplinks, unrouted.Unrouted = nil, &Backlog{}
-	memory.Judge(&before)
-	memory.Judge(&unrouted)
+	memory.FindWarnings(&before)
+	memory.FindWarnings(&unrouted)
 	change(&after)
-	memory.Judge(&after)
+	memory.FindWarnings(&after)
 	return after
 }
 
@@ -111,10 +111,10 @@ var cases = []struct {
 	{"large fleet", func(s *Status) { collecting(s); s.Fleet.Untracked = 1 }, "gateways_untracked:warning", "too many gateways"},
 }
 
-func TestJudge(t *testing.T) {
+func TestFindWarnings(t *testing.T) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			s := judged(c.change)
+			s := withWarnings(c.change)
 			if got := codesOf(s); got != c.codes {
 				t.Errorf("warnings %q, want %q", got, c.codes)
 			}
@@ -136,8 +136,8 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestJudge_GivesTheUplinksError(t *testing.T) {
-	if w := judged(outage).Warnings[0]; w.Uplink != "cloud" || !strings.Contains(w.Cause, "no route to cloud.example") {
+func TestFindWarnings_GivesTheUplinksError(t *testing.T) {
+	if w := withWarnings(outage).Warnings[0]; w.Uplink != "cloud" || !strings.Contains(w.Cause, "no route to cloud.example") {
 		t.Errorf("%+v", w)
 	}
 }
@@ -159,7 +159,7 @@ func TestMemory_ForgetsOldLosses(t *testing.T) {
 	} {
 		s := well()
 		s.Uptime, s.Uplinks[0].Evicted = In(step.uptime), step.evicted
-		if memory.Judge(&s); !strings.Contains(s.Summary, step.want) {
+		if memory.FindWarnings(&s); !strings.Contains(s.Summary, step.want) {
 			t.Errorf("after %v: %q, want %q", step.uptime, s.Summary, step.want)
 		}
 	}
@@ -168,12 +168,12 @@ func TestMemory_ForgetsOldLosses(t *testing.T) {
 func TestMemory_NewOutageIsNoEviction(t *testing.T) {
 	var memory Memory
 	s := well()
-	memory.Judge(&s)
+	memory.FindWarnings(&s)
 	s.Uplinks[0].Evicted = 5
-	memory.Judge(&s)
+	memory.FindWarnings(&s)
 	outage(&s)
 	s.Uptime += 5 * 3600
-	if memory.Judge(&s); codesOf(s) != "readings_evicted:warning uplink_down:warning" {
+	if memory.FindWarnings(&s); codesOf(s) != "readings_evicted:warning uplink_down:warning" {
 		t.Errorf("%s: %s", codesOf(s), s.Summary)
 	}
 }
@@ -184,7 +184,7 @@ func TestMemory_GapsAfterAGatewayIsForgotten(t *testing.T) {
 	collecting(&s)
 	for _, missing := range []uint64{500, 0, 3} {
 		s.Fleet.Gateways[0].Missing = missing
-		memory.Judge(&s)
+		memory.FindWarnings(&s)
 	}
 	if !strings.Contains(s.Summary, "3 missing records") {
 		t.Error(s.Summary)

@@ -23,20 +23,20 @@ const (
 	beingLost  = "Data is being lost: "
 )
 
-// Judge fills in the warnings, the level and the summary from the rest. Only
-// Memory.Judge also warns of losses, since it knows when they happened.
-func (s *Status) Judge() {
+// FindWarnings fills in the warnings, the level and the summary from the rest.
+// Only Memory.FindWarnings also warns of losses, since it knows when they happened.
+func (s *Status) FindWarnings() {
 	s.Warnings = []Warning{}
 	if s.Running {
 		// Each step knows the alarms before it, and among equals the earlier leads the summary.
-		s.judgeStorage()
-		s.judgeSubscriptions()
-		s.judgeLosses()
-		s.judgeUplinks()
-		s.judgeTurnedAway()
-		s.judgeClock()
-		s.judgeFleet()
-		s.judgeDevices()
+		s.warnOfStorage()
+		s.warnOfSubscriptions()
+		s.warnOfLosses()
+		s.warnOfUplinks()
+		s.warnOfTurnedAway()
+		s.warnOfClock()
+		s.warnOfFleet()
+		s.warnOfDevices()
 	} else {
 		s.warn(Warning{
 			Code: notRunning, Severity: Critical,

@@ -28,7 +28,7 @@ func (f *Fleet) silent(now time.Time) []Site {
 	return f.where(func(site Site) bool { return now.Sub(site.LastContact) >= silentAfter })
 }
 
-func (s *Status) judgeFleet() {
+func (s *Status) warnOfFleet() {
 	if s.Fleet == nil {
 		return
 	}
@@ -48,7 +48,7 @@ func (s *Status) judgeFleet() {
 			headline: safeHere + what, action: "see their status",
 		})
 	}
-	s.judgeSilence()
+	s.warnOfSilence()
 	if r, rose := s.roseWithin(gatewaysUntracked, lately); rose {
 		s.warn(Warning{
 			Code: gatewaysUntracked, Severity: Warn,
@@ -59,7 +59,7 @@ func (s *Status) judgeFleet() {
 	}
 }
 
-func (s *Status) judgeSilence() {
+func (s *Status) warnOfSilence() {
 	silent := s.Fleet.silent(s.Time)
 	if len(silent) == 0 {
 		return

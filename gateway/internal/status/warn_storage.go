@@ -15,7 +15,7 @@ const (
 	stillEvicting = 10 * time.Minute
 )
 
-func (s *Status) judgeStorage() {
+func (s *Status) warnOfStorage() {
 	switch {
 	case s.cannotWrite():
 		s.warn(Warning{
@@ -35,9 +35,9 @@ func (s *Status) judgeStorage() {
 	if s.Buffer.Full {
 		s.warnFull()
 	}
-	s.judgeEvictions()
+	s.warnOfEvictions()
 	if !s.Buffer.Full && !s.evicting() {
-		s.judgeFilling()
+		s.warnOfFilling()
 	}
 	if s.Buffer.DiskBound && !s.Buffer.Full {
 		s.warn(Warning{
@@ -99,7 +99,7 @@ func (s *Status) requiredBehind() bool {
 
 func (u Uplink) behind() bool { return !u.Connected || u.OldestAge.Duration() >= burst }
 
-func (s *Status) judgeFilling() {
+func (s *Status) warnOfFilling() {
 	left := s.Buffer.UntilFull.Duration()
 	if left <= 0 || left >= fillingWarning || (len(s.Uplinks) > 0 && !slices.ContainsFunc(s.Uplinks, Uplink.behind)) {
 		return
@@ -118,7 +118,7 @@ func (s *Status) judgeFilling() {
 	s.warn(w)
 }
 
-func (s *Status) judgeEvictions() {
+func (s *Status) warnOfEvictions() {
 	uplinks := s.Uplinks
 	if s.Unrouted != nil {
 		uplinks = []Uplink{{Backlog: *s.Unrouted, Required: true}}
@@ -168,8 +168,8 @@ func (s *Status) evicting() bool {
 	})
 }
 
-func (s *Status) judgeLosses() {
-	s.judgeDamage()
+func (s *Status) warnOfLosses() {
+	s.warnOfDamage()
 	if r, rose := s.roseWithin(qos0Dropped, day); rose {
 		what := "the full buffer dropped " + Count(r.count, "QoS 0 message")
 		s.warn(Warning{
@@ -180,7 +180,7 @@ func (s *Status) judgeLosses() {
 	}
 }
 
-func (s *Status) judgeDamage() {
+func (s *Status) warnOfDamage() {
 	// Every uplink misses the same damaged readings, so the worst one counts.
 	lost := s.rises[counter{code: recordsDamaged}]
 	inbox := lost.count
