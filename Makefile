@@ -13,7 +13,7 @@ export TIDEMARK_CHRONYD ?= $(CACHE)/chrony/usr/sbin/chronyd
 # Debian keeps mosquitto and the file system tools here.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build test race lint cross size dist arm arm-demo interop faults system bench fleet fuzz clean
+.PHONY: build test race lint api cross size dist arm arm-demo interop faults system bench fleet fuzz clean
 
 build:
 	scripts/build.sh tidemark
@@ -31,6 +31,10 @@ lint:
 	$(CACHE)/venv/bin/ruff check $(PYTHON_FILES)
 	$(CACHE)/venv/bin/ruff format --check $(PYTHON_FILES)
 	$(CACHE)/venv/bin/mypy --strict --cache-dir $(CACHE)/mypy $(PYTHON_FILES)
+
+api:
+	$(INSTALL) api
+	scripts/api.sh
 
 cross:
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm GOARM=6 go build ./cmd/...

@@ -2,11 +2,12 @@
 # Installs what a make target needs, unless it is there already. Debian packages
 # need root; all else goes into the cache folder. No service is started.
 #
-# usage: install.sh arm|bench|dist|faults|interop|lint|system ...
+# usage: install.sh api|arm|bench|dist|faults|interop|lint|system ...
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tidemark
+apidiff=golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
 golangci_lint=2.12.2
 nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.46.0
 
@@ -99,6 +100,7 @@ venv() {
 mkdir -p "$cache/bin"
 for target; do
 	case $target in
+	api) go_tool $apidiff ;;
 	arm) packages qemu-user-static ;;
 	bench) packages mosquitto mosquitto-clients strace ;;
 	dist) go_tool $nfpm ;;
@@ -115,7 +117,7 @@ for target; do
 		;;
 	system) packages debootstrap systemd-container util-linux iproute2 chromium ;;
 	*)
-		say "unknown target $target; use arm, bench, dist, faults, interop, lint or system"
+		say "unknown target $target; use api, arm, bench, dist, faults, interop, lint or system"
 		exit 2
 		;;
 	esac
