@@ -13,24 +13,36 @@ import (
 
 var builds struct {
 	sync.Mutex
-	paths map[string]string // by build tags
+	paths map[string]string // by name
 }
 
 // Binary builds cmd/tidemark, once for each set of tags, and returns its path.
 func Binary(t testing.TB, tags ...string) string {
+	t.Helper()
+	list := strings.Join(tags, ",")
+	return buildOnce(t, filepath.Join("today", list), list, Root)
+}
+
+// ReleaseBinary is Binary for the last release. Its source comes from git
+// history, so only a test behind a build tag may ask for it.
+func ReleaseBinary(t testing.TB) string {
+	t.Helper()
+	return buildOnce(t, "release", "", releaseRoot)
+}
+
+func buildOnce(t testing.TB, name, tags string, root func(testing.TB) string) string {
 	t.Helper()
 	builds.Lock()
 	defer builds.Unlock()
 	if builds.paths == nil {
 		builds.paths = map[string]string{}
 	}
-	key := strings.Join(tags, ",")
-	if builds.paths[key] == "" {
-		path, err := build(Root(t), key)
+	if builds.paths[name] == "" {
+		path, err := build(name, root(t), tags)
 		must(t, err)
-		builds.paths[key] = path
+		builds.paths[name] = path
 	}
-	return builds.paths[key]
+	return builds.paths[name]
 }
 
 // Root returns the folder that holds go.mod.
@@ -41,13 +53,25 @@ func Root(t testing.TB) string {
 	return filepath.Dir(strings.TrimSpace(string(module)))
 }
 
+func releaseRoot(t testing.TB) string {
+	t.Helper()
+	var remarks strings.Builder
+	script := exec.Command(filepath.Join(Root(t), "scripts", "release.sh"))
+	script.Stderr = &remarks
+	root, err := script.Output()
+	if err != nil {
+		t.Fatalf("%v\n%s", err, &remarks)
+	}
+	return strings.TrimSpace(string(root))
+}
+
 // build puts the binary beside the test's own, where `go test` clears it away.
-func build(root, tags string) (string, error) {
+func build(name, root, tags string) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(self+"-bin", tags, "tidemark")
+	path := filepath.Join(self+"-bin", name, "tidemark")
 	command := exec.Command("go", "build", "-buildvcs=false", "-tags", tags, "-o", path, "./cmd/tidemark")
 	command.Dir, command.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := command.CombinedOutput(); err != nil {

@@ -15,8 +15,10 @@ type Message struct {
 	Retained       bool
 }
 
-// Client is a Paho client with a clean session, which never reconnects.
+// Client is a Paho client that never reconnects.
 type Client struct {
+	Resumed bool // the broker had its session
+
 	t    testing.TB
 	paho mqtt.Client
 
@@ -24,18 +26,35 @@ type Client struct {
 	messages []Message
 }
 
-// Connect connects to a broker's host:port, and subscribes to filters at QoS 1.
+// Connect connects to a broker's host:port with a clean session, and subscribes to filters at QoS 1.
 func Connect(t testing.TB, address string, filters ...string) *Client {
 	t.Helper()
-	options := mqtt.NewClientOptions().AddBroker("tcp://" + address).SetProtocolVersion(4).SetAutoReconnect(false).SetConnectTimeout(Patience)
-	c := &Client{t: t, paho: mqtt.NewClient(options)}
-	c.await(c.paho.Connect())
+	return connect(t, mqtt.NewClientOptions(), address, filters)
+}
+
+// ConnectPersistent is Connect with a session that outlasts the connection.
+func ConnectPersistent(t testing.TB, address, clientID string, filters ...string) *Client {
+	t.Helper()
+	return connect(t, mqtt.NewClientOptions().SetClientID(clientID).SetCleanSession(false), address, filters)
+}
+
+func connect(t testing.TB, options *mqtt.ClientOptions, address string, filters []string) *Client {
+	t.Helper()
+	c := &Client{t: t}
+	options.AddBroker("tcp://" + address).SetProtocolVersion(4).SetAutoReconnect(false).SetConnectTimeout(Patience)
+	c.paho = mqtt.NewClient(options.SetDefaultPublishHandler(c.take))
+	token := c.paho.Connect()
+	c.await(token)
+	c.Resumed = token.(*mqtt.ConnectToken).SessionPresent()
 	t.Cleanup(func() { c.paho.Disconnect(0) })
 	for _, filter := range filters {
 		c.await(c.paho.Subscribe(filter, 1, c.take))
 	}
 	return c
 }
+
+// Disconnect returns once DISCONNECT is sent.
+func (c *Client) Disconnect() { c.paho.Disconnect(uint(Patience.Milliseconds())) }
 
 func (c *Client) await(token mqtt.Token) {
 	c.t.Helper()

@@ -26,6 +26,7 @@ type Options struct {
 	Config    string
 	Collector bool                   // `collect` in place of `run`
 	NTP       *firmwaresim.NTPServer // default: a new one with the machine's time
+	Binary    string                 // default: today's, built with Tags
 	Tags      []string               // build tags
 	Env       []string               // further NAME=value pairs
 	Wrapper   []string               // a program that runs the server, such as strace, with its arguments
@@ -62,7 +63,10 @@ func New(t testing.TB, options Options) *Gateway {
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	g := &Gateway{
 		NTP: options.NTP, Dir: dir, ConfigFile: filepath.Join(dir, "tidemark.toml"),
-		Addr: FreeAddr(t), StatusAddr: FreeAddr(t), binary: Binary(t, options.Tags...), options: options,
+		Addr: FreeAddr(t), StatusAddr: FreeAddr(t), binary: options.Binary, options: options,
+	}
+	if g.binary == "" {
+		g.binary = Binary(t, options.Tags...)
 	}
 	if g.NTP == nil {
 		g.NTP = StartNTP(t, nil)
@@ -78,6 +82,11 @@ func New(t testing.TB, options Options) *Gateway {
 	})
 	g.Configure(options.Config)
 	return g
+}
+
+// Use replaces the binary, for the next start or command, as an upgrade does.
+func (g *Gateway) Use(binary string) {
+	g.binary, g.args[len(g.options.Wrapper)] = binary, binary
 }
 
 type table = map[string]any
