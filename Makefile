@@ -2,7 +2,7 @@
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark
 INSTALL := scripts/install.sh
-TAGS := interop,faults,bench,system,fleet
+TAGS := interop,compat,faults,bench,system,fleet
 FUZZTIME := 10s
 PYTHON_FILES = $(shell git ls-files --cached --others --exclude-standard '*.py')
 INTEROP_PACKAGES = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build.*interop' .)))
@@ -13,7 +13,7 @@ export TIDEMARK_CHRONYD ?= $(CACHE)/chrony/usr/sbin/chronyd
 # Debian keeps mosquitto and the file system tools here.
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build test race lint api cross size dist arm arm-demo interop faults system bench fleet fuzz clean
+.PHONY: build test race lint api cross size dist arm arm-demo interop compat faults system bench fleet fuzz clean
 
 build:
 	scripts/build.sh tidemark
@@ -63,6 +63,10 @@ arm-demo: dist
 interop:
 	$(INSTALL) interop
 	go test -tags interop -count=1 $(INTEROP_PACKAGES)
+
+# Each test waits 10 s for a gateway's first watermark, so they all wait together.
+compat:
+	go test -tags compat -count=1 -parallel 32 ./test/compat
 
 faults:
 	$(INSTALL) faults
