@@ -70,6 +70,7 @@ compat:
 
 faults:
 	$(INSTALL) faults
+	scripts/can-mount.sh
 	go test -tags faults $(LONG) ./test/faults
 
 system:
