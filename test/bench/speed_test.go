@@ -43,7 +43,7 @@ func microsEach(cpu time.Duration, readings int) float64 {
 }
 
 func TestAcks(t *testing.T) {
-	inTurn(t, cpuRounds, []contender{{"", tidemark("cbor"), 400_000}, {"tuned ", tuned, 400_000}, {"safest ", safest, 20_000}}, func(t *testing.T, c contender) {
+	inTurn(t, cpuRounds, []contender{{"", tidemark("cbor"), 400_000}, {"release ", release, 400_000}, {"tuned ", tuned, 400_000}, {"safest ", safest, 20_000}}, func(t *testing.T, c contender) {
 		s := c.start(t, rig.FreeAddr(t), t.TempDir())
 		f := connect(t, s.addr, devices, inFlight)
 		cpu := s.cpu()
@@ -53,7 +53,7 @@ func TestAcks(t *testing.T) {
 }
 
 func TestEndToEnd(t *testing.T) {
-	inTurn(t, cpuRounds, []contender{{"", tidemark("cbor"), 400_000}, {"tuned ", tuned, 400_000}}, func(t *testing.T, c contender) {
+	inTurn(t, cpuRounds, []contender{{"", tidemark("cbor"), 400_000}, {"release ", release, 400_000}, {"tuned ", tuned, 400_000}}, func(t *testing.T, c contender) {
 		address := rig.FreeAddr(t)
 		up := startSink(t, address)
 		s := c.start(t, address, t.TempDir())

@@ -39,11 +39,20 @@ type starter func(t *testing.T, upstream, dataDir string) *subject
 // tidemark has its defaults and a synced clock.
 func tidemark(format string, wrapper ...string) starter {
 	return func(t *testing.T, upstream, dataDir string) *subject {
-		g := rig.Start(t, rig.Options{Wrapper: wrapper, Config: fmt.Sprintf(
-			"data_dir = %q\n[[uplink]]\nname = 'up'\nurl = 'mqtt://%s'\nformat = %q", dataDir, upstream, format)})
-		g.WaitSynced()
-		return &subject{Process: g.Process, t: t, addr: g.Addr, dataDir: dataDir, gateway: g}
+		return startGateway(t, rig.Options{Wrapper: wrapper}, format, upstream, dataDir)
 	}
+}
+
+// release is tidemark("cbor") as last released.
+func release(t *testing.T, upstream, dataDir string) *subject {
+	return startGateway(t, rig.Options{Binary: rig.ReleaseBinary(t)}, "cbor", upstream, dataDir)
+}
+
+func startGateway(t *testing.T, options rig.Options, format, upstream, dataDir string) *subject {
+	options.Config = fmt.Sprintf("data_dir = %q\n[[uplink]]\nname = 'up'\nurl = 'mqtt://%s'\nformat = %q", dataDir, upstream, format)
+	g := rig.Start(t, options)
+	g.WaitSynced()
+	return &subject{Process: g.Process, t: t, addr: g.Addr, dataDir: dataDir, gateway: g}
 }
 
 // mosquitto is a persistent bridge, tuned.

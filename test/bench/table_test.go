@@ -51,8 +51,10 @@ type row struct {
 var rows = []row{
 	{figure: "acks/s", peer: "tuned acks/s", ratio: true, atLeast: 2},
 	{figure: "acks/s", peer: "safest acks/s", ratio: true},
+	{figure: "acks/s", peer: "release acks/s", ratio: true, atLeast: 0.95},
 	{figure: "CPU µs an ack", peer: "tuned CPU µs an ack"},
 	{figure: "end to end readings/s", peer: "tuned end to end readings/s", ratio: true, atLeast: 2},
+	{figure: "end to end readings/s", peer: "release end to end readings/s", ratio: true, atLeast: 0.95},
 	{figure: "end to end CPU µs a reading", peer: "tuned end to end CPU µs a reading"},
 	{figure: "slow card, one device, acks/s", peer: "bare bbolt commits/s", ratio: true, atLeast: 0.9},
 	{figure: "slow card, 100 devices, acks/s"},
