@@ -3,7 +3,7 @@ package bridge
 import (
 	"sync"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 // burst finds where the messages that a broker queued for us end.
@@ -37,14 +37,14 @@ func (b *burst) begin(resumed bool) {
 }
 
 // saw takes each packet in the order of the wire.
-func (b *burst) saw(h wire.Header) {
+func (b *burst) saw(h packet.Header) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
 	case !b.open:
-	case h.Type == wire.TypePublish && h.QoS() > 0:
+	case h.Type == packet.TypePublish && h.QoS() > 0:
 		b.seen++
-	case h.Type == wire.TypeSuback || h.Type == wire.TypeUnsuback:
+	case h.Type == packet.TypeSuback || h.Type == packet.TypeUnsuback:
 		round := b.seen - b.marked
 		if b.rounds++; b.rounds == 1 {
 			b.window = round

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
@@ -60,7 +60,7 @@ func (s *stream) Write(p []byte) (int, error) {
 
 // ping keeps the session alive even while the answers cannot be read.
 func (s *stream) ping() error {
-	_, err := s.Write(wire.Header{Type: wire.TypePingreq}.Append(nil))
+	_, err := s.Write(packet.Header{Type: packet.TypePingreq}.Append(nil))
 	return err
 }
 
@@ -86,12 +86,12 @@ func (s *stream) nextPacket() error {
 		return err
 	}
 	s.burst.saw(h)
-	if h.Type != wire.TypePublish {
+	if h.Type != packet.TypePublish {
 		if h.Size > maxControl {
 			return errNotMQTT
 		}
 		s.rest = n + h.Size
-		if h.Type == wire.TypeConnack {
+		if h.Type == packet.TypeConnack {
 			connack, _ := s.source.Peek(n + 1)
 			s.burst.begin(len(connack) > n && connack[n]&sessionPresent != 0)
 		}
@@ -131,13 +131,13 @@ func mend(topic []byte) {
 	}
 }
 
-func (s *stream) peekHeader() (wire.Header, int, error) {
+func (s *stream) peekHeader() (packet.Header, int, error) {
 	for want := 2; ; want++ {
 		data, err := s.source.Peek(want)
 		if err != nil {
-			return wire.Header{}, 0, err
+			return packet.Header{}, 0, err
 		}
-		h, n, err := wire.ParseHeader(data)
+		h, n, err := packet.ParseHeader(data)
 		if err != nil {
 			return h, 0, errNotMQTT
 		}
@@ -148,14 +148,14 @@ func (s *stream) peekHeader() (wire.Header, int, error) {
 }
 
 // skip replaces a message by a stand-in with the same identifier and, as its payload, the topic.
-func (s *stream) skip(h wire.Header, topic, id []byte, payloadSize int) error {
+func (s *stream) skip(h packet.Header, topic, id []byte, payloadSize int) error {
 	if _, err := s.source.Discard(payloadSize); err != nil {
 		return err
 	}
-	standIn := wire.Outgoing{Topic: oversizedTopic, QoS: h.QoS(), PayloadSize: len(topic)}
+	standIn := packet.Outgoing{Topic: oversizedTopic, QoS: h.QoS(), PayloadSize: len(topic)}
 	if len(id) > 0 {
-		standIn.ID = wire.PacketID(binary.BigEndian.Uint16(id))
+		standIn.ID = packet.ID(binary.BigEndian.Uint16(id))
 	}
-	s.head = append(standIn.Append(nil, wire.V311), topic...)
+	s.head = append(standIn.Append(nil, packet.V311), topic...)
 	return nil
 }

@@ -12,11 +12,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/pace"
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
-
-// maxControlSize bounds every packet but PUBLISH.
-const maxControlSize = 64 << 10
 
 // Why a connection ends.
 var (
@@ -24,11 +21,11 @@ var (
 	errDisplaced    = errors.New("it had not logged in, and the listener was full")
 	errNoConnect    = errors.New("no CONNECT came in time")
 	errUnreachable  = errors.New("the client no longer reads")
-	errShuttingDown = wire.Errorf(wire.ShuttingDown, "the gateway is stopping")
-	errTakenOver    = wire.Errorf(wire.TakenOver, "another connection has the same client identifier")
-	errKeepAlive    = wire.Errorf(wire.KeepAliveTimeout, "nothing came within the keep-alive")
-	errRevoked      = wire.Errorf(wire.NotAuthorized, "the user's password was changed or removed")
-	errTooSlow      = wire.Errorf(wire.ServerBusy, "a large packet came too slowly while others waited for memory")
+	errShuttingDown = packet.Errorf(packet.ShuttingDown, "the gateway is stopping")
+	errTakenOver    = packet.Errorf(packet.TakenOver, "another connection has the same client identifier")
+	errKeepAlive    = packet.Errorf(packet.KeepAliveTimeout, "nothing came within the keep-alive")
+	errRevoked      = packet.Errorf(packet.NotAuthorized, "the user's password was changed or removed")
+	errTooSlow      = packet.Errorf(packet.ServerBusy, "a large packet came too slowly while others waited for memory")
 )
 
 // conn is one client's connection. Its one lasting goroutine reads; a second
@@ -46,7 +43,7 @@ type conn struct {
 	silent   chan struct{} // closed when the will, too, is dealt with
 
 	// Fixed once online is set.
-	version       wire.Version
+	version       packet.Version
 	bridge        bool
 	durable       bool // the session outlives the connection
 	keepAlive     time.Duration
@@ -62,8 +59,8 @@ type conn struct {
 	lastPing     moment       // the watchdog's
 
 	// The reader's own.
-	frames    frames
-	will      *wire.Will
+	in        packet.Reader
+	will      *packet.Will
 	lastTopic knownTopic
 	unpaced   int // items put since the pacer was last told
 	uncounted uint64
@@ -77,7 +74,7 @@ func newConn(b *Broker, l *listener, socket net.Conn) *conn {
 		detached: make(chan struct{}), silent: make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.frames = frames{source: c, buffers: &b.buffers}
+	c.in = packet.NewReader(c, c)
 	c.progress = make(chan struct{}, 1)
 	return c
 }
@@ -93,7 +90,7 @@ func (c *conn) serve() {
 	err := c.converse()
 	c.cancel(err)
 	err = context.Cause(c.ctx)
-	c.frames.close()
+	c.in.Close()
 	c.report(err)
 	if c.session != nil {
 		c.leave(err)
@@ -121,7 +118,7 @@ func (c *conn) converse() (err error) {
 	defer c.catchUp()
 	limit := c.listener.maxPacketSize()
 	for {
-		h, body, err := c.frames.next(limit, maxControlSize)
+		h, body, err := c.in.Next(limit, packet.MaxControlSize)
 		if err == nil {
 			err = c.handle(h, body)
 		}
@@ -131,34 +128,34 @@ func (c *conn) converse() (err error) {
 	}
 }
 
-func (c *conn) handle(h wire.Header, body []byte) error {
+func (c *conn) handle(h packet.Header, body []byte) error {
 	switch h.Type {
-	case wire.TypePublish:
+	case packet.TypePublish:
 		return c.onPublish(h, body)
-	case wire.TypePuback, wire.TypePubrec, wire.TypePubrel, wire.TypePubcomp:
+	case packet.TypePuback, packet.TypePubrec, packet.TypePubrel, packet.TypePubcomp:
 		return c.onAck(h, body)
-	case wire.TypeSubscribe:
+	case packet.TypeSubscribe:
 		return c.onSubscribe(body)
-	case wire.TypeUnsubscribe:
+	case packet.TypeUnsubscribe:
 		return c.onUnsubscribe(body)
-	case wire.TypeDisconnect:
+	case packet.TypeDisconnect:
 		return c.onDisconnect(body)
-	case wire.TypePingreq:
+	case packet.TypePingreq:
 		if len(body) > 0 {
-			return wire.Errorf(wire.Malformed, "a PINGREQ has a body")
+			return packet.Errorf(packet.Malformed, "a PINGREQ has a body")
 		}
 		c.send(pingResponse)
 		return nil
 	}
-	return wire.Errorf(wire.ProtocolError, "a connected client may not send a packet of type %d", h.Type)
+	return packet.Errorf(packet.ProtocolError, "a connected client may not send a packet of type %d", h.Type)
 }
 
-func (c *conn) onAck(h wire.Header, body []byte) error {
-	ack, err := wire.ParseAck(h, body, c.version)
+func (c *conn) onAck(h packet.Header, body []byte) error {
+	ack, err := packet.ParseAck(h, body, c.version)
 	if err != nil {
 		return err
 	}
-	if ack.Type == wire.TypePubrel {
+	if ack.Type == packet.TypePubrel {
 		return c.onRelease(ack.ID)
 	}
 	c.session.outbox.acknowledge(c, ack)
@@ -166,24 +163,24 @@ func (c *conn) onAck(h wire.Header, body []byte) error {
 }
 
 func (c *conn) onDisconnect(body []byte) error {
-	d, err := wire.ParseDisconnect(body, c.version)
+	d, err := packet.ParseDisconnect(body, c.version)
 	if err != nil {
 		return err
 	}
 	if d.SessionExpiry != nil {
 		if !c.durable && *d.SessionExpiry > 0 {
-			return wire.Errorf(wire.ProtocolError, "DISCONNECT cannot prolong a session that was to end with the connection")
+			return packet.Errorf(packet.ProtocolError, "DISCONNECT cannot prolong a session that was to end with the connection")
 		}
 		c.broker.setExpiry(c.session, *d.SessionExpiry)
 	}
-	if d.Reason == wire.Success {
+	if d.Reason == packet.Success {
 		c.broker.dropWill(c.will)
 		c.will = nil
 	}
 	return errGoodbye
 }
 
-// Read feeds the framer. Work that would be too costly for each packet is done here, for each read.
+// Read feeds the packet reader. Work that would be too costly for each packet is done here, for each read.
 func (c *conn) Read(p []byte) (int, error) {
 	c.catchUp()
 	c.readingSince.Store(int64(c.broker.now()))
@@ -204,13 +201,6 @@ func (c *conn) catchUp() {
 	}
 }
 
-func (c *conn) reserve(size int) error {
-	c.catchUp()
-	return c.broker.roomFor(size).reserve(c, size)
-}
-
-func (c *conn) unreserve(size int) { c.broker.roomFor(size).release(c) }
-
 // leave gives up the session and publishes the will, if it is due.
 func (c *conn) leave(cause error) {
 	defer close(c.silent)
@@ -230,21 +220,21 @@ func (c *conn) report(err error) {
 	if c.who != nil {
 		about = append(about, "client_id", c.who.clientID, "user", c.who.user)
 	}
-	refusal, _ := errors.AsType[*wire.Error](err)
+	refusal, _ := errors.AsType[*packet.Error](err)
 	switch {
-	case refusal == nil || refusal.Reason == wire.ShuttingDown || errors.Is(err, errRevoked):
-	case refusal.Reason == wire.KeepAliveTimeout:
+	case refusal == nil || refusal.Reason == packet.ShuttingDown || errors.Is(err, errRevoked):
+	case refusal.Reason == packet.KeepAliveTimeout:
 		b.count.timeouts.Add(1)
-	case refusal.Reason == wire.TakenOver:
+	case refusal.Reason == packet.TakenOver:
 		b.count.takeovers.Add(1)
 	case errors.Is(err, errDenied):
-	case refusal.Reason == wire.NotAuthorized:
+	case refusal.Reason == packet.NotAuthorized:
 		b.count.failedLogins.Add(1)
 		b.warn.note(warnLogin, about...)
-	case refusal.Reason == wire.ServerBusy || refusal.Reason == wire.QuotaExceeded:
+	case refusal.Reason == packet.ServerBusy || refusal.Reason == packet.QuotaExceeded:
 		b.count.refused.Add(1)
 		b.warn.note(warnBusy, about...)
-	case refusal.Reason == wire.TooLarge:
+	case refusal.Reason == packet.TooLarge:
 		b.count.oversized.Add(1)
 		b.warn.note(warnOversized, about...)
 	default:

@@ -7,7 +7,7 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 func TestFullBuffer_KeepsConnectionsAlive(t *testing.T) {
@@ -87,7 +87,7 @@ func TestHalfSentPackets_AreBoundedAndGiveWay(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	const stalled = 400
-	half := append(wire.Header{Type: wire.TypePublish, Size: 500_000}.Append(nil), make([]byte, 2000)...)
+	half := append(packet.Header{Type: packet.TypePublish, Size: 500_000}.Append(nil), make([]byte, 2000)...)
 	for i := range stalled {
 		r.connect(fmt.Sprint(i)).exchange(string(half), "")
 	}

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/access"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
 	defaultMaxMessageSize = 1 << 20
 	defaultMaxConnections = 10_000
-	maxMQTTPacket         = 1<<28 - 1
 	publishOverhead       = 8 << 10 // allowed for topic and properties, beyond the largest payload
 
 	// strangerGrace is how long a connection that has not logged in is safe from
@@ -129,7 +129,7 @@ func listen(e Endpoint, now func() time.Time) (*listener, error) {
 }
 
 func (l *listener) maxPacketSize() int {
-	return min(l.MaxMessageSize, maxMQTTPacket-publishOverhead) + publishOverhead
+	return min(l.MaxMessageSize, packet.MaxSize-publishOverhead) + publishOverhead
 }
 
 // admit counts a connection in. At the limit it takes the place of one that has

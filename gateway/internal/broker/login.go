@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/access"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/pace"
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
@@ -51,28 +51,28 @@ func (c *conn) login() (err error) {
 			return err
 		}
 	}
-	h, body, err := c.frames.next(0, maxControlSize)
-	if h.Type != wire.TypeConnect && h.Type != 0 {
-		return wire.Errorf(wire.ProtocolError, "the first packet is not CONNECT; the client may expect TLS or WebSockets")
+	h, body, err := c.in.Next(0, packet.MaxControlSize)
+	if h.Type != packet.TypeConnect && h.Type != 0 {
+		return packet.Errorf(packet.ProtocolError, "the first packet is not CONNECT; the client may expect TLS or WebSockets")
 	}
 	if err != nil {
 		return err
 	}
-	request, err := wire.ParseConnect(body)
+	request, err := packet.ParseConnect(body)
 	if err == nil {
 		err = c.accept(request, certified)
 	}
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		_, _ = c.stream.Write(wire.Refusal(refusal.Reason, request.Version))
+	if refusal, ok := errors.AsType[*packet.Error](err); ok {
+		_, _ = c.stream.Write(packet.Refusal(refusal.Reason, request.Version))
 	}
 	return err
 }
 
-func (c *conn) accept(request wire.Connect, certified string) error {
+func (c *conn) accept(request packet.Connect, certified string) error {
 	if len(request.ClientID) > maxNameSize || len(request.Username) > maxNameSize {
-		return wire.Errorf(wire.BadClientID, "the client identifier or user name is over %d bytes", maxNameSize)
+		return packet.Errorf(packet.BadClientID, "the client identifier or user name is over %d bytes", maxNameSize)
 	}
-	answer := wire.Connack{ReceiveMaximum: receiveWindow, MaxPacketSize: uint32(c.listener.maxPacketSize())}
+	answer := packet.Connack{ReceiveMaximum: receiveWindow, MaxPacketSize: uint32(c.listener.maxPacketSize())}
 	c.who = &identity{listener: c.listener, clientID: request.ClientID, user: request.Username}
 	if err := c.authenticate(request.Password, certified); err != nil {
 		return err
@@ -101,7 +101,7 @@ func (c *conn) accept(request wire.Connect, certified string) error {
 	return nil
 }
 
-func (c *conn) adopt(request wire.Connect) {
+func (c *conn) adopt(request packet.Connect) {
 	c.version, c.bridge, c.will = request.Version, request.Bridge, request.Will
 	c.keepAlive, c.durable = request.KeepAlive, request.SessionExpiry > 0
 	c.sendWindow, c.maxPacketSize = defaultSendWindow, request.MaxPacketSize
@@ -128,15 +128,15 @@ func (c *conn) authenticate(password []byte, certified string) error {
 			who.user = "(unknown)" // it may be a password typed in the wrong place
 		}
 		if errors.Is(err, access.ErrWrongPassword) {
-			return wire.Errorf(wire.NotAuthorized, "%v", err)
+			return packet.Errorf(packet.NotAuthorized, "%v", err)
 		}
 		if err != nil {
-			return wire.Errorf(wire.ServerBusy, "%v", err)
+			return packet.Errorf(packet.ServerBusy, "%v", err)
 		}
 	case passwords == nil && l.ClientCAFile != "":
 		who.user = certified // a name that the client merely claims must not choose its ACL
 	case !l.AllowAnonymous:
-		return wire.Errorf(wire.NotAuthorized, "this listener takes no anonymous clients")
+		return packet.Errorf(packet.NotAuthorized, "this listener takes no anonymous clients")
 	}
 	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
@@ -26,9 +26,9 @@ const (
 // delivery is a message on its way to one session.
 type delivery struct {
 	*message
-	ids      []int         // of the subscriptions that matched
-	id       wire.PacketID // 0 until first sent
-	qos      wire.QoS
+	ids      []int     // of the subscriptions that matched
+	id       packet.ID // 0 until first sent
+	qos      packet.QoS
 	retain   bool
 	received bool // QoS 2: the client has it, and only the release is left
 }
@@ -43,7 +43,7 @@ type outbox struct {
 	waiting  []delivery
 	inFlight []delivery
 	bytes    int
-	lastID   wire.PacketID
+	lastID   packet.ID
 	ended    bool
 }
 
@@ -166,9 +166,9 @@ func (o *outbox) fill(c *conn, buf []byte) (_ []byte, tail *message) {
 func (o *outbox) dispatch(c *conn, d delivery, buf []byte) (_ []byte, tail *message) {
 	if d.received {
 		o.inFlight = append(o.inFlight, d)
-		return wire.Ack{Type: wire.TypePubrel, ID: d.id}.Append(buf, c.version), nil
+		return packet.Ack{Type: packet.TypePubrel, ID: d.id}.Append(buf, c.version), nil
 	}
-	out := wire.Outgoing{
+	out := packet.Outgoing{
 		Topic: d.topic, Properties: d.properties, SubscriptionIDs: d.ids, PayloadSize: len(d.payload),
 		QoS: d.qos, Retain: d.retain, Dup: d.id != 0,
 	}
@@ -181,8 +181,8 @@ func (o *outbox) dispatch(c *conn, d delivery, buf []byte) (_ []byte, tail *mess
 		d.id = o.nextID()
 	}
 	out.ID = d.id
-	packet := out.Append(buf, c.version)
-	if tooLarge := c.maxPacketSize > 0 && len(packet)-len(buf)+len(d.payload) > c.maxPacketSize; tooLarge || expired || !c.who.may(reading, d.topic) {
+	encoded := out.Append(buf, c.version)
+	if tooLarge := c.maxPacketSize > 0 && len(encoded)-len(buf)+len(d.payload) > c.maxPacketSize; tooLarge || expired || !c.who.may(reading, d.topic) {
 		o.forget(d)
 		return buf, nil
 	}
@@ -191,17 +191,17 @@ func (o *outbox) dispatch(c *conn, d delivery, buf []byte) (_ []byte, tail *mess
 		tail = d.message
 		o.broker.enqueue(tail)
 	} else {
-		packet = append(packet, d.payload...)
+		encoded = append(encoded, d.payload...)
 	}
 	if d.qos == 0 {
 		o.forget(d)
 	} else {
 		o.inFlight = append(o.inFlight, d)
 	}
-	return packet, tail
+	return encoded, tail
 }
 
-func (o *outbox) nextID() wire.PacketID {
+func (o *outbox) nextID() packet.ID {
 	for {
 		if o.lastID++; o.lastID != 0 && indexOfID(o.inFlight, o.lastID) < 0 {
 			return o.lastID
@@ -209,7 +209,7 @@ func (o *outbox) nextID() wire.PacketID {
 	}
 }
 
-func indexOfID(list []delivery, id wire.PacketID) int {
+func indexOfID(list []delivery, id packet.ID) int {
 	for i := range list {
 		if list[i].id == id {
 			return i
@@ -219,14 +219,14 @@ func indexOfID(list []delivery, id wire.PacketID) int {
 }
 
 // acknowledge takes a subscriber's PUBACK, PUBREC or PUBCOMP.
-func (o *outbox) acknowledge(c *conn, ack wire.Ack) {
+func (o *outbox) acknowledge(c *conn, ack packet.Ack) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	i := indexOfID(o.inFlight, ack.ID)
-	if ack.Type == wire.TypePubrec && !ack.Reason.Failed() {
-		release := wire.Ack{Type: wire.TypePubrel, ID: ack.ID, Reason: wire.UnknownPacketID}
+	if ack.Type == packet.TypePubrec && !ack.Reason.Failed() {
+		release := packet.Ack{Type: packet.TypePubrel, ID: ack.ID, Reason: packet.UnknownPacketID}
 		if i >= 0 {
-			o.inFlight[i].received, release.Reason = true, wire.Success
+			o.inFlight[i].received, release.Reason = true, packet.Success
 		}
 		c.send(release.Append(nil, c.version))
 		return

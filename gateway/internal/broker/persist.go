@@ -13,8 +13,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/saved"
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 // KeyPrefix starts every durable key of the broker.
@@ -47,7 +47,7 @@ type savedMessage struct {
 	_          struct{} `cbor:",toarray"`
 	Payload    []byte
 	Properties []byte
-	QoS        wire.QoS
+	QoS        packet.QoS
 	Expires    *savedDeadline
 }
 
@@ -62,7 +62,7 @@ type savedSubscription struct {
 	_                          struct{} `cbor:",toarray"`
 	Filter                     string
 	ID                         int
-	QoS                        wire.QoS
+	QoS                        packet.QoS
 	NoLocal, RetainAsPublished bool
 }
 
@@ -71,8 +71,8 @@ type savedDelivery struct {
 	Topic            string
 	Message          savedMessage
 	IDs              []int
-	ID               wire.PacketID
-	QoS              wire.QoS
+	ID               packet.ID
+	QoS              packet.QoS
 	Retain, Received bool
 }
 
@@ -81,7 +81,7 @@ func encode[T savedMessage | savedSession | savedDelivery | []cbor.RawMessage](v
 	return data
 }
 
-func receiptKey(clientID string, id wire.PacketID) string {
+func receiptKey(clientID string, id packet.ID) string {
 	return fmt.Sprintf("%s%04x%s", receiptPrefix, uint16(id), clientID)
 }
 
@@ -158,7 +158,7 @@ func (b *Broker) saveSessions() {
 	defer b.sessions.mu.Unlock()
 	for place := b.sessions.offline.Back(); place != nil; place = place.Prev() {
 		s := place.Value.(*session)
-		if s.expiry != wire.Forever {
+		if s.expiry != packet.Forever {
 			b.saveSessionEnding(s, b.saveDeadline(s.left+s.expiry))
 		}
 		b.saveQueue(s)
@@ -213,7 +213,7 @@ func (b *Broker) restoreRetained(topic string, value []byte) bool {
 
 func (b *Broker) offlineSession(id string) *session {
 	s := b.newSession(id)
-	s.expiry, s.left, s.place = wire.Forever, b.now(), b.sessions.offline.PushBack(s)
+	s.expiry, s.left, s.place = packet.Forever, b.now(), b.sessions.offline.PushBack(s)
 	return s
 }
 
@@ -228,7 +228,7 @@ func (b *Broker) restoreSession(id string, value []byte) bool {
 		s.left -= s.expiry - b.timeLeft(in.Ends)
 	}
 	for _, sub := range in.Subscriptions {
-		b.subscribe(s, wire.Subscription{
+		b.subscribe(s, packet.Subscription{
 			Filter: sub.Filter, ID: sub.ID, QoS: min(sub.QoS, 2), NoLocal: sub.NoLocal, RetainAsPublished: sub.RetainAsPublished,
 		})
 	}
@@ -248,7 +248,7 @@ func (b *Broker) restoreReceipt(name string, value []byte) bool {
 	if s == nil { // a crash came before the session itself was saved
 		s = b.offlineSession(name[digits:])
 	}
-	return b.holdReceipt(s, wire.PacketID(id), receipt{digest: binary.BigEndian.Uint64(value), put: true})
+	return b.holdReceipt(s, packet.ID(id), receipt{digest: binary.BigEndian.Uint64(value), put: true})
 }
 
 func (b *Broker) restoreQueue(id string, value []byte) bool {

@@ -6,8 +6,8 @@ import (
 	"hash/crc32"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/saved"
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 	maxReceipts = 32 << 10
 )
 
-var errDenied = wire.Errorf(wire.NotAuthorized, "the ACL denies a publish, and only MQTT 5 can refuse one")
+var errDenied = packet.Errorf(packet.NotAuthorized, "the ACL denies a publish, and only MQTT 5 can refuse one")
 
 // knownTopic saves the checks and the allocation when a topic repeats.
 type knownTopic struct {
@@ -39,13 +39,13 @@ func (r receipt) repeatedBy(next receipt, dup bool) bool {
 	return r.digest == next.digest && (dup || r.via == next.via)
 }
 
-func (c *conn) onPublish(h wire.Header, body []byte) error {
-	var p wire.Publish
+func (c *conn) onPublish(h packet.Header, body []byte) error {
+	var p packet.Publish
 	if err := p.Parse(h, body, c.version); err != nil {
 		return err
 	}
 	if limit := c.listener.MaxMessageSize; len(p.Payload) > limit {
-		return wire.Errorf(wire.TooLarge, "a payload of %d bytes is over the limit of %d", len(p.Payload), limit)
+		return packet.Errorf(packet.TooLarge, "a payload of %d bytes is over the limit of %d", len(p.Payload), limit)
 	}
 	topic, err := c.lookUpTopic(p.Topic)
 	if err != nil {
@@ -54,7 +54,7 @@ func (c *conn) onPublish(h wire.Header, body []byte) error {
 	if !c.who.may(writing, topic.name) {
 		return c.deny(&p, topic.name)
 	}
-	if c.frames.reserved == 0 {
+	if !c.in.Allocated() {
 		p.Payload = bytes.Clone(p.Payload)
 	}
 	if p.QoS > 0 {
@@ -70,14 +70,14 @@ func (c *conn) onPublish(h wire.Header, body []byte) error {
 	if p.QoS == 0 {
 		return c.broker.putUnacknowledged(c.ctx, item)
 	}
-	return c.commit(item, wire.Ack{Type: wire.TypePuback, ID: p.ID})
+	return c.commit(item, packet.Ack{Type: packet.TypePuback, ID: p.ID})
 }
 
 func (c *conn) lookUpTopic(name []byte) (knownTopic, error) {
 	if len(name) > 0 && string(name) == c.lastTopic.name {
 		return c.lastTopic, nil
 	}
-	if err := wire.CheckTopic(name); err != nil {
+	if err := packet.CheckTopic(name); err != nil {
 		return knownTopic{}, err
 	}
 	topic := c.broker.learnTopic(string(name))
@@ -91,18 +91,18 @@ func (b *Broker) learnTopic(name string) knownTopic { return knownTopic{name, b.
 
 // deny refuses a publish. Before MQTT 5 an acknowledgement could only claim that
 // the message is stored, so the connection is closed instead.
-func (c *conn) deny(p *wire.Publish, topic string) error {
+func (c *conn) deny(p *packet.Publish, topic string) error {
 	c.broker.count.denied.Add(1)
 	c.broker.warn.note(warnDenied, "client_id", c.who.clientID, "user", c.who.user, "topic", clip(topic))
 	if p.QoS == 0 {
 		return nil
 	}
-	if c.version != wire.V5 {
+	if c.version != packet.V5 {
 		return errDenied
 	}
-	ack := wire.Ack{Type: wire.TypePuback, ID: p.ID, Reason: wire.NotAuthorized}
+	ack := packet.Ack{Type: packet.TypePuback, ID: p.ID, Reason: packet.NotAuthorized}
 	if p.QoS == 2 {
-		ack.Type = wire.TypePubrec
+		ack.Type = packet.TypePubrec
 	}
 	if err := c.awaitWindow(); err != nil {
 		return err
@@ -111,7 +111,7 @@ func (c *conn) deny(p *wire.Publish, topic string) error {
 }
 
 // commit puts an item, and has ack written, in its turn, once the item is on disk.
-func (c *conn) commit(item intake.Item, ack wire.Ack) error {
+func (c *conn) commit(item intake.Item, ack packet.Ack) error {
 	if isEmpty(item) {
 		c.owe(owedAck{Ack: ack})
 		return nil
@@ -129,7 +129,7 @@ func (c *conn) commit(item intake.Item, ack wire.Ack) error {
 func isEmpty(item intake.Item) bool { return item.Message.Topic == "" && len(item.Changes) == 0 }
 
 // receiveOnce takes a QoS 2 message, unless it is the repeat of one.
-func (c *conn) receiveOnce(p *wire.Publish, topic knownTopic) error {
+func (c *conn) receiveOnce(p *packet.Publish, topic knownTopic) error {
 	b, s := c.broker, c.session
 	digest := uint64(crc32.ChecksumIEEE(p.Topic))<<32 | uint64(crc32.ChecksumIEEE(p.Payload))
 	current := receipt{digest: digest, via: c.opened}
@@ -146,7 +146,7 @@ func (c *conn) receiveOnce(p *wire.Publish, topic knownTopic) error {
 		item = newItem(p, topic, c.who.clientID)
 	}
 	held = b.holdReceipt(s, p.ID, current)
-	ack := wire.Ack{Type: wire.TypePubrec, ID: p.ID}
+	ack := packet.Ack{Type: packet.TypePubrec, ID: p.ID}
 	if c.durable && held {
 		item.Changes = b.store.AppendBound(item.Changes, receiptKey(s.id, p.ID), binary.BigEndian.AppendUint64(nil, digest))
 	}
@@ -161,12 +161,12 @@ func (c *conn) receiveOnce(p *wire.Publish, topic knownTopic) error {
 	return err
 }
 
-func (b *Broker) holdReceipt(s *session, id wire.PacketID, r receipt) bool {
+func (b *Broker) holdReceipt(s *session, id packet.ID, r receipt) bool {
 	if _, held := s.receipts[id]; !held && (len(s.receipts) >= receiveWindow || !b.receipts.take(1, maxReceipts)) {
 		return false
 	}
 	if s.receipts == nil {
-		s.receipts = map[wire.PacketID]receipt{}
+		s.receipts = map[packet.ID]receipt{}
 	}
 	s.receipts[id] = r
 	return true
@@ -177,17 +177,17 @@ func barrier() intake.Item { return intake.Item{Changes: []intake.Change{{Key: b
 
 // onRelease answers PUBREL. A durable session forgets the identifier on disk
 // first, or after a crash it would take the sender's next message for a repeat.
-func (c *conn) onRelease(id wire.PacketID) error {
+func (c *conn) onRelease(id packet.ID) error {
 	b, s := c.broker, c.session
 	if err := c.awaitWindow(); err != nil {
 		return err
 	}
-	ack := wire.Ack{Type: wire.TypePubcomp, ID: id}
+	ack := packet.Ack{Type: packet.TypePubcomp, ID: id}
 	if _, held := s.receipts[id]; held {
 		delete(s.receipts, id)
 		b.receipts.give(1)
 	} else {
-		ack.Reason = wire.UnknownPacketID
+		ack.Reason = packet.UnknownPacketID
 	}
 	if !c.durable {
 		c.send(ack.Append(nil, c.version))

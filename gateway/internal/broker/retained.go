@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
@@ -58,7 +58,7 @@ func (b *Broker) retain(m *message, acknowledged bool) []intake.Change {
 }
 
 // sendRetained holds the lock while it queues, so that no newer message can get in front.
-func (b *Broker) sendRetained(s *session, sub wire.Subscription) {
+func (b *Broker) sendRetained(s *session, sub packet.Subscription) {
 	b.retained.mu.Lock()
 	defer b.retained.mu.Unlock()
 	var ids []int

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 // budget counts the use of something scarce.
@@ -22,7 +24,9 @@ func (b *budget) take(n, limit int) bool {
 func (b *budget) give(n int) { b.used.Add(-int64(n)) }
 
 const (
-	// Packets up to maxControlSize have a room of their own, so never wait for a huge one.
+	maxWideBuffers = 512
+
+	// Packets up to packet.MaxControlSize have a room of their own, so never wait for a huge one.
 	roomForModest = 2 << 20
 	roomForLarge  = 4 << 20
 
@@ -30,6 +34,16 @@ const (
 	maxHolderSilence = time.Second
 	maxHolderTime    = 20 * time.Second
 )
+
+// Reserve implements packet.Memory.
+func (c *conn) Reserve(size int) error {
+	c.catchUp()
+	return c.broker.roomFor(size).reserve(c, size)
+}
+
+func (c *conn) Release(size int)     { c.broker.roomFor(size).release(c) }
+func (c *conn) TakeWideBuffer() bool { return c.broker.buffers.take(1, maxWideBuffers) }
+func (c *conn) ReturnWideBuffer()    { c.broker.buffers.give(1) }
 
 // room shares out memory among the packets that do not fit a read buffer. It
 // serves the newest and the oldest claim by turns: a crowd of half-sent packets
@@ -52,7 +66,7 @@ type claim struct {
 func newRoom(size int) *room { return &room{free: size, holders: map[*conn]claim{}} }
 
 func (b *Broker) roomFor(size int) *room {
-	if size <= maxControlSize {
+	if size <= packet.MaxControlSize {
 		return b.modest
 	}
 	return b.large

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 // messageOverhead is about what a kept message costs beyond its bytes.
@@ -17,7 +17,7 @@ type message struct {
 	payload    []byte
 	properties []byte
 	expires    moment // 0 for never
-	qos        wire.QoS
+	qos        packet.QoS
 	queues     budget // how many hold it
 }
 
@@ -27,10 +27,10 @@ func (m *message) cost() int {
 
 func (m *message) expired(now moment) bool { return m.expires != 0 && m.expires <= now }
 
-func (b *Broker) newMessage(p *wire.Publish, topic string) *message {
+func (b *Broker) newMessage(p *packet.Publish, topic string) *message {
 	m := &message{topic: topic, payload: p.Payload, qos: p.QoS}
 	var expiry time.Duration
-	if m.properties, expiry = wire.SplitExpiry(p.Properties); expiry > 0 {
+	if m.properties, expiry = packet.SplitExpiry(p.Properties); expiry > 0 {
 		m.expires = b.now() + expiry
 	}
 	return m
@@ -38,7 +38,7 @@ func (b *Broker) newMessage(p *wire.Publish, topic string) *message {
 
 // distribute retains a message and passes it to local subscribers, without
 // blocking. The caller must put the item that it returns, through the store.
-func (b *Broker) distribute(p *wire.Publish, topic knownTopic, from *session, clientID string) intake.Item {
+func (b *Broker) distribute(p *packet.Publish, topic knownTopic, from *session, clientID string) intake.Item {
 	item := newItem(p, topic, clientID)
 	var m *message
 	if p.Retain {
@@ -58,7 +58,7 @@ func (b *Broker) distribute(p *wire.Publish, topic knownTopic, from *session, cl
 	return item
 }
 
-func newItem(p *wire.Publish, topic knownTopic, clientID string) intake.Item {
+func newItem(p *packet.Publish, topic knownTopic, clientID string) intake.Item {
 	if topic.ignored {
 		return intake.Item{}
 	}

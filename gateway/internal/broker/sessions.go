@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
@@ -32,7 +32,7 @@ type session struct {
 	id     string
 	outbox outbox
 	// receipts belongs to the owner's reader or, with no owner, to sessions.mu.
-	receipts map[wire.PacketID]receipt
+	receipts map[packet.ID]receipt
 
 	// Guarded by sessions.mu.
 	owner             *conn
@@ -40,8 +40,8 @@ type session struct {
 	place             *list.Element // in sessions.offline
 	expiry            time.Duration
 	left              moment
-	will              *wire.Will // waiting out its delay
-	subscriptions     map[string]wire.Subscription
+	will              *packet.Will // waiting out its delay
+	subscriptions     map[string]packet.Subscription
 	subscriptionBytes int
 	savedDigest       uint64 // of the record last given to the store
 }
@@ -61,12 +61,12 @@ func (s *session) takeWill(due []testament) []testament {
 }
 
 func (s *session) expired(now moment) bool {
-	return s.expiry != wire.Forever && now-s.left >= s.expiry
+	return s.expiry != packet.Forever && now-s.left >= s.expiry
 }
 
 // attach gives a connection its session, taking it from another if need be. It
 // also returns the will of a session that it ended.
-func (b *Broker) attach(c *conn, request wire.Connect) (resumed bool, due []testament, err error) {
+func (b *Broker) attach(c *conn, request packet.Connect) (resumed bool, due []testament, err error) {
 	if err := b.lockVacant(c); err != nil {
 		return false, nil, err
 	}

@@ -9,8 +9,8 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
@@ -29,7 +29,7 @@ func TestTree_AgreesWithTopicMatch(t *testing.T) {
 	for len(filters) < 200 {
 		if filter, s := name("a", "b", "", "$c", "+", "#"), new(session); topic.CheckFilter(filter) == nil {
 			filters[s] = filter
-			index.add(s, wire.Subscription{Filter: filter})
+			index.add(s, packet.Subscription{Filter: filter})
 		}
 	}
 	for range 500 {

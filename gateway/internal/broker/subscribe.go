@@ -3,7 +3,7 @@ package broker
 import (
 	"strings"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
@@ -21,13 +21,13 @@ func subscriptionCost(filter string) int {
 }
 
 func (c *conn) onSubscribe(body []byte) error {
-	id, requests, err := wire.ParseSubscribe(body, c.version)
+	id, requests, err := packet.ParseSubscribe(body, c.version)
 	if err != nil {
 		return err
 	}
 	b, s := c.broker, c.session
-	reasons := make([]wire.Reason, len(requests))
-	var wantRetained []wire.Subscription
+	reasons := make([]packet.Reason, len(requests))
+	var wantRetained []packet.Subscription
 
 	b.sessions.mu.Lock()
 	for i, sub := range requests {
@@ -38,14 +38,14 @@ func (c *conn) onSubscribe(body []byte) error {
 		reasons[i] = b.subscribe(s, sub)
 		if reasons[i].Failed() {
 			b.warn.note(warnSubscription, "client_id", s.id, "filter", clip(sub.Filter), "reason_code", int(reasons[i]))
-		} else if sub.RetainHandling == wire.SendRetained || sub.RetainHandling == wire.SendRetainedIfNew && !existed {
+		} else if sub.RetainHandling == packet.SendRetained || sub.RetainHandling == packet.SendRetainedIfNew && !existed {
 			wantRetained = append(wantRetained, sub)
 		}
 	}
 	b.saveSession(s)
 	b.sessions.mu.Unlock()
 
-	c.send(wire.Suback(id, reasons, c.version))
+	c.send(packet.Suback(id, reasons, c.version))
 	for _, sub := range wantRetained {
 		b.sendRetained(s, sub)
 	}
@@ -53,54 +53,54 @@ func (c *conn) onSubscribe(body []byte) error {
 }
 
 // subscribe returns the QoS granted, or a refusal. The caller holds b.sessions.mu.
-func (b *Broker) subscribe(s *session, sub wire.Subscription) wire.Reason {
+func (b *Broker) subscribe(s *session, sub packet.Subscription) packet.Reason {
 	switch {
 	case topic.CheckFilter(sub.Filter) != nil || strings.Count(sub.Filter, "/") >= maxFilterLevels:
-		return wire.BadFilter
+		return packet.BadFilter
 	case strings.HasPrefix(sub.Filter, "$share/"):
-		return wire.NoSharedSubscribers
+		return packet.NoSharedSubscribers
 	}
 	if _, exists := s.subscriptions[sub.Filter]; !exists {
 		cost := subscriptionCost(sub.Filter)
 		if s.subscriptionBytes+cost > maxSessionSubscriptions || b.sessions.subscriptionBytes+cost > maxSubscriptionBytes {
-			return wire.QuotaExceeded
+			return packet.QuotaExceeded
 		}
 		s.subscriptionBytes += cost
 		b.sessions.subscriptionBytes += cost
 	}
 	if s.subscriptions == nil {
-		s.subscriptions = map[string]wire.Subscription{}
+		s.subscriptions = map[string]packet.Subscription{}
 	}
 	s.subscriptions[sub.Filter] = sub
 	b.tree.add(s, sub)
-	return wire.Reason(sub.QoS)
+	return packet.Reason(sub.QoS)
 }
 
 func (c *conn) onUnsubscribe(body []byte) error {
-	id, filters, err := wire.ParseUnsubscribe(body, c.version)
+	id, filters, err := packet.ParseUnsubscribe(body, c.version)
 	if err != nil {
 		return err
 	}
 	b := c.broker
-	reasons := make([]wire.Reason, len(filters))
+	reasons := make([]packet.Reason, len(filters))
 	b.sessions.mu.Lock()
 	for i, filter := range filters {
 		reasons[i] = b.unsubscribe(c.session, filter)
 	}
 	b.saveSession(c.session)
 	b.sessions.mu.Unlock()
-	c.send(wire.Unsuback(id, reasons, c.version))
+	c.send(packet.Unsuback(id, reasons, c.version))
 	return nil
 }
 
 // unsubscribe is called with b.sessions.mu held.
-func (b *Broker) unsubscribe(s *session, filter string) wire.Reason {
+func (b *Broker) unsubscribe(s *session, filter string) packet.Reason {
 	if _, exists := s.subscriptions[filter]; !exists {
-		return wire.NoSubscription
+		return packet.NoSubscription
 	}
 	delete(s.subscriptions, filter)
 	s.subscriptionBytes -= subscriptionCost(filter)
 	b.sessions.subscriptionBytes -= subscriptionCost(filter)
 	b.tree.remove(s, filter)
-	return wire.Success
+	return packet.Success
 }

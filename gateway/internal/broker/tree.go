@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 // tree indexes subscriptions by the levels of their filters.
@@ -23,19 +23,19 @@ type node struct {
 
 type subscriber struct {
 	session *session
-	wire.Subscription
+	packet.Subscription
 }
 
 // target is a session that a message goes to, once however many filters match.
 type target struct {
 	session    *session
 	ids        []int
-	qos        wire.QoS
+	qos        packet.QoS
 	keepRetain bool
 }
 
 // add inserts a subscription, or replaces the session's one with the same filter.
-func (t *tree) add(s *session, sub wire.Subscription) {
+func (t *tree) add(s *session, sub packet.Subscription) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n := &t.root
@@ -120,7 +120,7 @@ func (t *tree) match(topic string, from *session, targets []target) []target {
 	return targets
 }
 
-func (t *target) include(sub wire.Subscription) {
+func (t *target) include(sub packet.Subscription) {
 	t.qos, t.keepRetain = max(t.qos, sub.QoS), t.keepRetain || sub.RetainAsPublished
 	if sub.ID != 0 {
 		t.ids = append(t.ids, sub.ID)

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 // Wills larger than freeWillSize share maxWillBytes.
@@ -13,34 +13,34 @@ const (
 
 // testament is a will and whose it is.
 type testament struct {
-	*wire.Will
+	*packet.Will
 	clientID string
 }
 
-func willCost(w *wire.Will) int {
+func willCost(w *packet.Will) int {
 	if w == nil {
 		return 0
 	}
 	return max(len(w.Topic)+len(w.Payload)+len(w.Properties)-freeWillSize, 0)
 }
 
-func (b *Broker) holdWill(w *wire.Will, maxPayload int) error {
+func (b *Broker) holdWill(w *packet.Will, maxPayload int) error {
 	if w != nil && len(w.Payload) > maxPayload {
-		return wire.Errorf(wire.TooLarge, "a will of %d bytes is over the limit of %d", len(w.Payload), maxPayload)
+		return packet.Errorf(packet.TooLarge, "a will of %d bytes is over the limit of %d", len(w.Payload), maxPayload)
 	}
 	if cost := willCost(w); cost > 0 && !b.wills.take(cost, maxWillBytes) {
-		return wire.Errorf(wire.QuotaExceeded, "there is no room for another will of over %d bytes", freeWillSize)
+		return packet.Errorf(packet.QuotaExceeded, "there is no room for another will of over %d bytes", freeWillSize)
 	}
 	return nil
 }
 
-func (b *Broker) dropWill(w *wire.Will) { b.wills.give(willCost(w)) }
+func (b *Broker) dropWill(w *packet.Will) { b.wills.give(willCost(w)) }
 
 // publishWills treats wills as QoS 0 readings: nobody is left to acknowledge.
 func (b *Broker) publishWills(due []testament) {
 	items := make([]intake.Item, len(due))
 	for i, t := range due {
-		p := wire.Publish{Payload: t.Payload, Properties: t.Properties, QoS: t.QoS, Retain: t.Retain}
+		p := packet.Publish{Payload: t.Payload, Properties: t.Properties, QoS: t.QoS, Retain: t.Retain}
 		items[i] = b.distribute(&p, b.learnTopic(t.Topic), nil, t.clientID)
 		b.count.wills.Add(1)
 	}

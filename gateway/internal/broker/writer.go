@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/broker/wire"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
 const (
@@ -19,12 +19,12 @@ const (
 	maxIdleAcks      = 64
 )
 
-var pingResponse = wire.Header{Type: wire.TypePingresp}.Append(nil)
+var pingResponse = packet.Header{Type: packet.TypePingresp}.Append(nil)
 
 var writeBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 type owedAck struct {
-	wire.Ack
+	packet.Ack
 	needsCommit bool
 }
 
@@ -52,7 +52,7 @@ func (c *conn) Stored(n int) {
 }
 
 // send queues a packet, and reports whether the connection can still be written to.
-func (c *conn) send(packet []byte) bool {
+func (c *conn) send(encoded []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -62,7 +62,7 @@ func (c *conn) send(packet []byte) bool {
 		c.stop(errUnreachable)
 		return false
 	}
-	c.control = append(c.control, packet...)
+	c.control = append(c.control, encoded...)
 	c.wakeLocked()
 	return true
 }
@@ -188,7 +188,7 @@ func (c *conn) abandonWriting() {
 // finishWriting sends what the client can still use, and awaits the writing goroutine.
 func (c *conn) finishWriting(cause error) {
 	defer c.pacer.Stop()
-	refusal, explained := errors.AsType[*wire.Error](cause)
+	refusal, explained := errors.AsType[*packet.Error](cause)
 	listening := explained && !errors.Is(cause, errTakenOver) && !errors.Is(cause, errKeepAlive) || errors.Is(cause, io.EOF)
 	if listening && c.owed.Load() > 0 {
 		if explained { // a client that hung up is in no hurry
@@ -197,8 +197,8 @@ func (c *conn) finishWriting(cause error) {
 		c.awaitAcks()
 	}
 	c.dropAcks() // none may follow a DISCONNECT
-	if explained && c.version == wire.V5 {
-		c.send(wire.Farewell(refusal.Reason))
+	if explained && c.version == packet.V5 {
+		c.send(packet.ServerDisconnect(refusal.Reason))
 	}
 	for !c.closeIfIdle() {
 		<-c.progress

@@ -1,4 +1,4 @@
-package wire
+package packet
 
 import (
 	"bytes"
@@ -247,7 +247,7 @@ func ParseDisconnect(body []byte, version Version) (Disconnect, error) {
 	return d, finished(err, buf.Len())
 }
 
-// Farewell gives the DISCONNECT that tells an MQTT 5 client why it is closed.
-func Farewell(reason Reason) []byte {
+// ServerDisconnect gives the DISCONNECT that tells an MQTT 5 client why it is closed.
+func ServerDisconnect(reason Reason) []byte {
 	return encode5(&v5.Disconnect{ReasonCode: byte(reason), Properties: &v5.Properties{}})
 }

@@ -1,4 +1,4 @@
-package wire
+package packet
 
 import (
 	"bytes"
@@ -18,7 +18,7 @@ type Publish struct {
 	Topic      []byte // not yet checked, so that a repeated topic is checked once
 	Properties []byte
 	Payload    []byte
-	ID         PacketID
+	ID         ID
 	QoS        QoS
 	Retain     bool
 	Dup        bool // the sender says that it has sent this before
@@ -64,7 +64,7 @@ type Outgoing struct {
 	Expiry          time.Duration // 0 for none
 	SubscriptionIDs []int
 	PayloadSize     int
-	ID              PacketID
+	ID              ID
 	QoS             QoS
 	Retain, Dup     bool
 }
@@ -113,7 +113,7 @@ func (o *Outgoing) appendAddedProperties(dst []byte) []byte {
 type Ack struct {
 	Type   Type
 	Reason Reason
-	ID     PacketID
+	ID     ID
 }
 
 // ParseAck reads an acknowledgement.

@@ -1,4 +1,4 @@
-package wire
+package packet
 
 import (
 	"bytes"
@@ -28,7 +28,7 @@ type Subscription struct {
 }
 
 // ParseSubscribe reads a SUBSCRIBE.
-func ParseSubscribe(body []byte, version Version) (PacketID, []Subscription, error) {
+func ParseSubscribe(body []byte, version Version) (ID, []Subscription, error) {
 	id, err := checkFilterList(body, TypeSubscribe, version)
 	if err != nil {
 		return 0, nil, err
@@ -58,7 +58,7 @@ func ParseSubscribe(body []byte, version Version) (PacketID, []Subscription, err
 }
 
 // ParseUnsubscribe reads an UNSUBSCRIBE.
-func ParseUnsubscribe(body []byte, version Version) (PacketID, []string, error) {
+func ParseUnsubscribe(body []byte, version Version) (ID, []string, error) {
 	id, err := checkFilterList(body, TypeUnsubscribe, version)
 	if err != nil {
 		return 0, nil, err
@@ -73,7 +73,7 @@ func ParseUnsubscribe(body []byte, version Version) (PacketID, []string, error) 
 	return id, p.Topics, finished(err, 0)
 }
 
-func checkFilterList(body []byte, packet Type, version Version) (PacketID, error) {
+func checkFilterList(body []byte, packet Type, version Version) (ID, error) {
 	id, rest, err := cutID(body)
 	if err == nil && version == V5 {
 		_, rest, err = cutProperties(rest, packet)
@@ -107,7 +107,7 @@ func validOptions(options byte, version Version) bool {
 }
 
 // Suback answers a SUBSCRIBE. The reason for a granted filter is its QoS.
-func Suback(id PacketID, reasons []Reason, version Version) []byte {
+func Suback(id ID, reasons []Reason, version Version) []byte {
 	if version == V5 {
 		return encode5(&v5.Suback{PacketID: uint16(id), Reasons: codes(reasons, 0xFF), Properties: &v5.Properties{}})
 	}
@@ -117,7 +117,7 @@ func Suback(id PacketID, reasons []Reason, version Version) []byte {
 }
 
 // Unsuback answers an UNSUBSCRIBE.
-func Unsuback(id PacketID, reasons []Reason, version Version) []byte {
+func Unsuback(id ID, reasons []Reason, version Version) []byte {
 	if version == V5 {
 		return encode5(&v5.Unsuback{PacketID: uint16(id), Reasons: codes(reasons, 0xFF), Properties: &v5.Properties{}})
 	}

@@ -1,8 +1,8 @@
-// Package wire frames, checks and encodes MQTT 3.1, 3.1.1 and 5 packets.
+// Package packet cuts a stream into packets, and checks and encodes them: MQTT 3.1, 3.1.1 and 5.
 //
 // PUBLISH and its acknowledgements are handled here without allocation. The rest
 // go through Paho's codecs, behind the checks that those leave out.
-package wire
+package packet
 
 import (
 	"encoding/binary"
@@ -43,8 +43,8 @@ const (
 // QoS is a quality of service: 0, 1 or 2.
 type QoS byte
 
-// PacketID pairs a packet with its acknowledgement.
-type PacketID uint16
+// ID pairs a packet with its acknowledgement.
+type ID uint16
 
 // Reason is an MQTT 5 reason code.
 type Reason byte
@@ -90,6 +90,12 @@ func Errorf(reason Reason, format string, args ...any) error {
 }
 
 var errTruncated = Errorf(Malformed, "a field runs past the end of its packet")
+
+// Sizes of a packet's body.
+const (
+	MaxSize        = 1<<28 - 1 // the most that a header can announce
+	MaxControlSize = 64 << 10  // the most that we take of any packet but PUBLISH
+)
 
 // Header is the fixed header of a packet.
 type Header struct {
@@ -169,11 +175,11 @@ func cutField(data []byte) (field, rest []byte, err error) {
 	return data[2:end], data[end:], nil
 }
 
-func cutID(data []byte) (PacketID, []byte, error) {
+func cutID(data []byte) (ID, []byte, error) {
 	if len(data) < 2 {
 		return 0, nil, errTruncated
 	}
-	id := PacketID(binary.BigEndian.Uint16(data))
+	id := ID(binary.BigEndian.Uint16(data))
 	if id == 0 {
 		return 0, nil, Errorf(ProtocolError, "a packet identifier is 0")
 	}
