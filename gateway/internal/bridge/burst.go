@@ -1,10 +1,6 @@
 package bridge
 
-import (
-	"sync"
-
-	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
-)
+import "sync"
 
 // burst finds where the messages that a broker queued for us end.
 //
@@ -30,35 +26,24 @@ const (
 	doubtfulRounds = 4
 )
 
-func (b *burst) begin(resumed bool) {
+// add counts a message above QoS 0, and reports whether it is in the burst.
+func (b *burst) add() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.open = resumed
+	b.seen++
+	return b.open
 }
 
-// saw takes each packet in the order of the wire.
-func (b *burst) saw(h packet.Header) {
+// endRound takes the broker's answer, in its place among the messages.
+func (b *burst) endRound() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch {
-	case !b.open:
-	case h.Type == packet.TypePublish && h.QoS() > 0:
-		b.seen++
-	case h.Type == packet.TypeSuback || h.Type == packet.TypeUnsuback:
-		round := b.seen - b.marked
-		if b.rounds++; b.rounds == 1 {
-			b.window = round
-		}
-		b.open = b.window > 0 && round+b.last >= b.window && (b.window >= smallestWindow || b.rounds < doubtfulRounds)
-		b.marked, b.last = b.seen, round
+	round := b.seen - b.marked
+	if b.rounds++; b.rounds == 1 {
+		b.window = round
 	}
-}
-
-// holds reports whether the nth message above QoS 0, counting from 1, is in the burst.
-func (b *burst) holds(n uint64) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return n <= b.seen
+	b.open = b.open && b.window > 0 && round+b.last >= b.window && (b.window >= smallestWindow || b.rounds < doubtfulRounds)
+	b.marked, b.last = b.seen, round
 }
 
 // progress says whether the burst goes on, and how many messages the rounds so far held.

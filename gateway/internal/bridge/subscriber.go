@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/internal/mqtt"
 )
 
 const (
@@ -72,7 +73,7 @@ func New(cfg Config) *Subscriber {
 func (s *Subscriber) Run(ctx context.Context) {
 	for delay := firstRetry; ; delay = min(2*delay, maxRetry) {
 		began := time.Now()
-		err := newSession(s).run(ctx)
+		err := s.runSession(ctx)
 		if ctx.Err() != nil {
 			s.update(func(st *Status) { st.Connected = false })
 			return
@@ -80,7 +81,7 @@ func (s *Subscriber) Run(ctx context.Context) {
 		if s.Status().Connected && time.Since(began) >= steadyAfter {
 			delay = firstRetry
 		}
-		s.failed(explain(err))
+		s.failed(explain(s.cfg, err))
 		select {
 		case <-time.After(delay/2 + random.N(delay/2)):
 		case <-ctx.Done():
@@ -150,17 +151,24 @@ func (s *Subscriber) skipped(topic string) {
 func Probe(ctx context.Context, cfg Config) error {
 	cfg = New(cfg).cfg
 	cfg.ClientID = "tidemark-" + rand.Text()[:12]
-	l, err := dial(ctx, cfg)
+	client, err := connect(ctx, cfg, true)
 	if err != nil {
-		return explain(err)
+		return explain(cfg, err)
 	}
-	defer l.close()
-	if err := l.connect(ctx, cfg, true, nil); err != nil {
-		return explain(err)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	ctx, lose := context.WithCancelCause(ctx)
+	defer lose(nil)
+	client.Start(mqtt.Handler{Lost: lose})
+	answer := make(chan error, 1)
+	if err := client.Subscribe(cfg.Topics, func(refusal error) { answer <- refusal }); err != nil {
+		return err
 	}
-	refusal, err := l.subscribe(ctx, cfg.Topics)
-	if err != nil {
-		return explain(err)
+	select {
+	case refusal := <-answer:
+		return refusal
+	case <-ctx.Done():
+		return explain(cfg, context.Cause(ctx))
 	}
-	return refusal
 }

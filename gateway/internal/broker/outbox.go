@@ -169,7 +169,7 @@ func (o *outbox) dispatch(c *conn, d delivery, buf []byte) (_ []byte, tail *mess
 		return packet.Ack{Type: packet.TypePubrel, ID: d.id}.Append(buf, c.version), nil
 	}
 	out := packet.Outgoing{
-		Topic: d.topic, Properties: d.properties, SubscriptionIDs: d.ids, PayloadSize: len(d.payload),
+		Topic: []byte(d.topic), Properties: d.properties, SubscriptionIDs: d.ids, PayloadSize: len(d.payload),
 		QoS: d.qos, Retain: d.retain, Dup: d.id != 0,
 	}
 	expired := false

@@ -89,6 +89,9 @@ func Errorf(reason Reason, format string, args ...any) error {
 	return &Error{reason, fmt.Sprintf(format, args...)}
 }
 
+// ErrZeroID refuses a packet whose identifier is 0.
+var ErrZeroID = Errorf(ProtocolError, "a packet identifier is 0")
+
 var errTruncated = Errorf(Malformed, "a field runs past the end of its packet")
 
 // Sizes of a packet's body.
@@ -181,7 +184,7 @@ func cutID(data []byte) (ID, []byte, error) {
 	}
 	id := ID(binary.BigEndian.Uint16(data))
 	if id == 0 {
-		return 0, nil, Errorf(ProtocolError, "a packet identifier is 0")
+		return 0, data[2:], ErrZeroID
 	}
 	return id, data[2:], nil
 }

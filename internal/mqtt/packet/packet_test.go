@@ -48,7 +48,7 @@ func TestPublish_DoesNotAllocate(t *testing.T) {
 		if err := p.Parse(h, body, V5); err != nil {
 			t.Fatal(err)
 		}
-		(&Outgoing{Topic: "t", Properties: p.Properties, Expiry: time.Second}).Append(out, V5)
+		(&Outgoing{Topic: p.Topic, Properties: p.Properties, Expiry: time.Second}).Append(out, V5)
 	})
 	if allocations > 0 {
 		t.Errorf("%v allocations", allocations)
@@ -111,7 +111,7 @@ func parseAny(t *testing.T, h Header, body []byte, version Version) (err error) 
 }
 
 func checkPassedOn(t *testing.T, topic string, properties, payload []byte) {
-	out := Outgoing{Topic: topic, PayloadSize: len(payload), QoS: 1, ID: 1, SubscriptionIDs: []int{1}}
+	out := Outgoing{Topic: []byte(topic), PayloadSize: len(payload), QoS: 1, ID: 1, SubscriptionIDs: []int{1}}
 	out.Properties, out.Expiry = SplitExpiry(properties)
 	packet, err := v5.ReadPacket(bytes.NewReader(append(out.Append(nil, V5), payload...)))
 	if err != nil {

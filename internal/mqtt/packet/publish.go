@@ -24,7 +24,7 @@ type Publish struct {
 	Dup        bool // the sender says that it has sent this before
 }
 
-// Parse fills p from a packet.
+// Parse fills p from a packet. Before MQTT 5, p is whole even with ErrZeroID.
 func (p *Publish) Parse(h Header, body []byte, version Version) (err error) {
 	*p = Publish{QoS: h.QoS(), Retain: h.Flags&flagRetain != 0, Dup: h.Flags&flagDup != 0}
 	if p.Topic, body, err = cutField(body); err != nil {
@@ -32,6 +32,7 @@ func (p *Publish) Parse(h Header, body []byte, version Version) (err error) {
 	}
 	if p.QoS > 0 {
 		if p.ID, body, err = cutID(body); err != nil {
+			p.Payload = body
 			return err
 		}
 	}
@@ -59,7 +60,7 @@ func CheckTopic(name []byte) error {
 
 // Outgoing is a PUBLISH to be written, less its payload.
 type Outgoing struct {
-	Topic           string
+	Topic           []byte
 	Properties      []byte
 	Expiry          time.Duration // 0 for none
 	SubscriptionIDs []int
@@ -96,6 +97,13 @@ func (o *Outgoing) Append(dst []byte, version Version) []byte {
 		dst = append(append(dst, added...), o.Properties...)
 	}
 	return dst
+}
+
+// SetID fills in the identifier of an encoded PUBLISH above QoS 0.
+func SetID(publish []byte, id ID) {
+	_, n, _ := varint(publish[1:])
+	_, rest, _ := cutField(publish[1+n:])
+	binary.BigEndian.PutUint16(rest, uint16(id))
 }
 
 func (o *Outgoing) appendAddedProperties(dst []byte) []byte {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark-iot/tidemark/internal/dial"
 )
 
 // connectTimeout keeps attempts on a dead link as frequent as the retry schedule says.
@@ -28,7 +30,7 @@ func Address(u *url.URL, defaultPort string) string {
 	return net.JoinHostPort(u.Hostname(), defaultPort)
 }
 
-// TLSConfig returns a fresh configuration that judges certificates by the gateway's time.
+// TLSConfig returns a fresh configuration that checks certificates against the gateway's time.
 func (d *Dialer) TLSConfig() *tls.Config {
 	var config *tls.Config
 	if d.TLS != nil {
@@ -53,23 +55,11 @@ func (d *Dialer) Dial(ctx context.Context, address string, secure bool) (net.Con
 	if !secure {
 		return conn, nil
 	}
-	config := d.TLSConfig()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(address)
+	if conn, err = dial.Secure(ctx, conn, address, d.TLSConfig()); err != nil {
+		return nil, &Error{Text: d.Explain(address, err).Text} // no message is to blame for a handshake
 	}
-	client := tls.Client(conn, config)
-	if err := client.HandshakeContext(ctx); err != nil {
-		conn.Close()
-		explained := d.Explain(address, err)
-		return nil, &Error{Text: explained.Text} // no message is to blame for a handshake
-	}
-	return secureConn{client}, nil
+	return conn, nil
 }
-
-// secureConn closes without TLS's farewell, which blocks for seconds on a dead link.
-type secureConn struct{ *tls.Conn }
-
-func (c secureConn) Close() error { return c.NetConn().Close() }
 
 // Meter counts the bytes that an uplink sends. The zero value is ready.
 type Meter struct {

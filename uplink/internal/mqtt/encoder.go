@@ -1,20 +1,12 @@
 package mqtt
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 
-	"github.com/eclipse/paho.mqtt.golang/packets"
-
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
-)
-
-const (
-	publishAtQoS1 = packets.Publish<<4 | 1<<1
-	retainBit     = 1
-	maxRemaining  = 1<<28 - 1
 )
 
 // encoder makes whole PUBLISH packets, with the packet id left for the connection.
@@ -63,23 +55,10 @@ func (e *encoder) publish(n names, payload []byte, retain bool) (link.Message, e
 		return link.Message{}, fmt.Errorf("its topic takes %d bytes, and MQTT allows %d", len(e.topic), math.MaxUint16)
 	}
 	remaining := 2 + len(e.topic) + 2 + len(payload)
-	if remaining > maxRemaining {
-		return link.Message{}, fmt.Errorf("it takes %d bytes, and MQTT allows %d", remaining, maxRemaining)
+	if remaining > packet.MaxSize {
+		return link.Message{}, fmt.Errorf("it takes %d bytes, and MQTT allows %d", remaining, packet.MaxSize)
 	}
-	p := append(e.packet[:0], publishAtQoS1)
-	if retain {
-		p[0] |= retainBit
-	}
-	p = binary.AppendUvarint(p, uint64(remaining)) // MQTT's length has the same encoding
-	p = binary.BigEndian.AppendUint16(p, uint16(len(e.topic)))
-	p = append(append(p, e.topic...), 0, 0)
-	e.packet = append(p, payload...)
+	out := packet.Outgoing{Topic: e.topic, PayloadSize: len(payload), QoS: 1, Retain: retain}
+	e.packet = append(out.Append(e.packet[:0], packet.V311), payload...)
 	return link.Message{Data: e.packet}, nil
-}
-
-// setPacketID fills in the id of a packet that publish made.
-func setPacketID(packet []byte, id uint16) {
-	_, lengthSize := binary.Uvarint(packet[1:])
-	topic := packet[1+lengthSize:]
-	binary.BigEndian.PutUint16(topic[2+int(binary.BigEndian.Uint16(topic)):], id)
 }

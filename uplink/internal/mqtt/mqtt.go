@@ -6,12 +6,10 @@ package mqtt
 
 import (
 	"context"
-	"io"
-	"net"
 	"time"
 
-	"github.com/eclipse/paho.mqtt.golang/packets"
-
+	"github.com/tidemark-iot/tidemark/internal/mqtt"
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
 
@@ -61,53 +59,21 @@ func (b *Backend) Dial(ctx context.Context, report *link.Report) (link.Conn, err
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	err = b.handshake(socket)
-	if !stop() {
-		err = ctx.Err()
-	}
+	client, err := mqtt.Connect(ctx, socket, mqtt.Options{
+		Login:   packet.Login{ClientID: b.ClientID, Username: b.Username, Password: b.Password, CleanSession: true, KeepAlive: b.keepAlive()},
+		Address: b.Address,
+	})
 	if err != nil {
-		socket.Close()
 		return nil, b.Dialer.Explain(b.Address, err)
 	}
-	return newConn(b, socket, report), nil
+	client.Start(mqtt.Handler{
+		Accepted: report.Accept, Pong: report.Pong,
+		Lost: func(err error) { report.Fail(b.Dialer.Explain(b.Address, err)) },
+	})
+	return conn{client}, nil
 }
 
-func (b *Backend) handshake(socket net.Conn) error {
-	connect := packets.ConnectPacket{
-		FixedHeader:  packets.FixedHeader{MessageType: packets.Connect},
-		ProtocolName: "MQTT", ProtocolVersion: 4,
-		CleanSession: true, Keepalive: uint16(b.keepAlive() / time.Second),
-		ClientIdentifier: b.ClientID,
-		UsernameFlag:     b.Username != "", Username: b.Username,
-		PasswordFlag: b.Password != "", Password: []byte(b.Password),
-	}
-	if err := connect.Write(socket); err != nil {
-		return err
-	}
-	var connack [4]byte
-	if _, err := io.ReadFull(socket, connack[:]); err != nil {
-		return err
-	}
-	if connack[0] != packets.Connack<<4 || connack[1] != 2 {
-		return link.Errorf(link.Unavailable, "%s does not answer in MQTT; check the scheme and the port in url, or look for a captive portal", b.Address)
-	}
-	if code := connack[3]; code != packets.Accepted {
-		return link.Errorf(link.Unavailable, "%s refused client %q (code %d): %s", b.Address, b.ClientID, code, refusal(code))
-	}
-	return nil
-}
+// conn makes a link.Conn of the client.
+type conn struct{ *mqtt.Client }
 
-func refusal(code byte) string {
-	switch code {
-	case packets.ErrRefusedBadProtocolVersion:
-		return "it does not speak MQTT 3.1.1; enable that on the broker"
-	case packets.ErrRefusedIDRejected:
-		return "the client id is rejected; set client_id"
-	case packets.ErrRefusedBadUsernameOrPassword:
-		return "bad user name or password; check username and password"
-	case packets.ErrRefusedNotAuthorised:
-		return "not authorized; check username, password, client_id and cert_file"
-	}
-	return "the broker is unavailable; see its log"
-}
+func (c conn) Send(m link.Message) { c.Publish(m.Data) }

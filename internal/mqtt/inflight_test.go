@@ -3,16 +3,18 @@ package mqtt
 import (
 	"math"
 	"testing"
+
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
-func TestAckOrder(t *testing.T) {
+func TestInFlight_PutsAcksInOrder(t *testing.T) {
 	for _, first := range []uint64{0, math.MaxUint16 - 2} {
-		acks, sent := ackOrder{done: first}, first+4
+		acks := inFlight{done: first, sent: first + 4}
 		for i, step := range []struct {
 			publish uint64
 			want    int
 		}{{1, 0}, {4, 0} /* never sent */, {2, 0}, {0, 3}, {0, 0} /* again */, {3, 1}} {
-			if got := acks.add(packetID(first+step.publish), sent); got != step.want {
+			if got, _ := acks.answer(packet.TypePuback, packetID(first+step.publish)); got != step.want {
 				t.Errorf("from %d, step %d: %d acknowledged, want %d", first, i, got, step.want)
 			}
 		}

@@ -1,0 +1,78 @@
+package mqtt
+
+import (
+	"math"
+	"sync"
+
+	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
+)
+
+// request is a SUBSCRIBE or an UNSUBSCRIBE that waits for its answer.
+type request struct {
+	answer   packet.Type
+	codes    int // how many the answer must hold
+	answered func(codes []byte)
+}
+
+// inFlight numbers publishes and requests in one series, and puts their answers in
+// order, which clustered brokers do not always do.
+type inFlight struct {
+	mu       sync.Mutex
+	sent     uint64
+	done     uint64 // answered without a hole
+	requests map[packet.ID]*request
+	early    map[packet.ID]int // answered beyond a hole: 1 for a publish, 0 for a request
+}
+
+// packetID names packet number n, counting from zero. Far fewer than 65,535 are
+// ever in flight, so an id is free again long before its next turn.
+func packetID(n uint64) packet.ID { return packet.ID(n%math.MaxUint16) + 1 }
+
+// next gives the identifier for a request, or for a publish if r is nil.
+func (f *inFlight) next(r *request) packet.ID {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	id := packetID(f.sent)
+	f.sent++
+	if r != nil {
+		if f.requests == nil {
+			f.requests = map[packet.ID]*request{}
+		}
+		f.requests[id] = r
+	}
+	return id
+}
+
+// answer takes a PUBACK, SUBACK or UNSUBACK, and ignores one that nothing waits for. It returns
+// how many more publishes are now acknowledged without a hole, and the request, if it was one.
+func (f *inFlight) answer(kind packet.Type, id packet.ID) (accepted int, r *request) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	ahead := (uint64(id) + math.MaxUint16 - uint64(packetID(f.done))) % math.MaxUint16
+	if _, again := f.early[id]; again || id == 0 || ahead >= f.sent-f.done {
+		return 0, nil
+	}
+	switch r = f.requests[id]; {
+	case r == nil && kind == packet.TypePuback:
+		accepted = 1
+	case r != nil && kind == r.answer:
+		delete(f.requests, id)
+	default:
+		return 0, nil
+	}
+	if ahead > 0 {
+		if f.early == nil {
+			f.early = map[packet.ID]int{}
+		}
+		f.early[id] = accepted
+		return 0, r
+	}
+	for f.done++; ; f.done++ {
+		publishes, ok := f.early[packetID(f.done)]
+		if !ok {
+			return accepted, r
+		}
+		accepted += publishes
+		delete(f.early, packetID(f.done))
+	}
+}
