@@ -3,7 +3,6 @@ package broker
 import (
 	"container/list"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/access"
 	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
+	"github.com/tidemark-iot/tidemark/internal/tlsconfig"
 )
 
 const (
@@ -70,23 +70,19 @@ func loadPolicy(e Endpoint, now func() time.Time) (p *policy, err error) {
 }
 
 func loadTLS(e Endpoint, now func() time.Time) (*tls.Config, error) {
-	pair, err := tls.LoadX509KeyPair(e.CertFile, e.KeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("cert_file %q and key_file %q: %w; give a PEM certificate and its key", e.CertFile, e.KeyFile, err)
+	cfg, err := tlsconfig.Files{CAFile: e.ClientCAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}.Server(readPEM)
+	if err == nil {
+		cfg.Time = now
 	}
-	cfg := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, Time: now}
-	if e.ClientCAFile == "" {
-		return cfg, nil
+	return cfg, err
+}
+
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if failure, ok := errors.AsType[*os.PathError](err); ok {
+		err = fmt.Errorf("%w; check the path, and that Tidemark may read the file", failure.Err)
 	}
-	authorities, err := os.ReadFile(e.ClientCAFile)
-	if err != nil {
-		return nil, fmt.Errorf("client_ca_file: %w", err)
-	}
-	cfg.ClientCAs, cfg.ClientAuth = x509.NewCertPool(), tls.RequireAndVerifyClientCert
-	if !cfg.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("client_ca_file %s holds no PEM certificate", e.ClientCAFile)
-	}
-	return cfg, nil
+	return data, err
 }
 
 // listener is a bound endpoint and its connections.
