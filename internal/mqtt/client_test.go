@@ -54,8 +54,10 @@ func sockets(t *testing.T) (near, far net.Conn) {
 // start connects over a socket, or with watch over a pipe, which lets synctest keep the time.
 // The handler defers the ack of each message on the topic "d".
 func start(t *testing.T, watch bool) *rig {
-	near, far := net.Pipe()
-	if !watch {
+	var near, far net.Conn
+	if watch {
+		near, far = net.Pipe()
+	} else {
 		near, far = sockets(t)
 	}
 	r := &rig{t: t, broker: far, heard: make(chan any, 2*MaxOwed), lost: make(chan error, 2)}

@@ -231,7 +231,7 @@ func TestRun_MarksTheQueueOfAResumedSession(t *testing.T) {
 	checkQueuedMarks(t, site.Addrs()[0])
 }
 
-func TestRun_ARoundOfTheQueueWaitsForNoPace(t *testing.T) {
+func TestRun_ARoundOfTheQueueIsHurried(t *testing.T) {
 	t.Parallel()
 	site, sink := newScript(t), sinktest.New()
 	sink.Hold()

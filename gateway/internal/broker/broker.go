@@ -15,8 +15,8 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 )
 
-// lastWords bounds each wait of an ending: for acknowledgements, then for the sink.
-const lastWords = time.Second
+// closeWait bounds each wait of an ending: for acknowledgements, then for the sink.
+const closeWait = time.Second
 
 // Config is what a Broker needs.
 type Config struct {
@@ -38,14 +38,14 @@ type Broker struct {
 	log    *slog.Logger
 	warn   *warnings
 
-	listeners     []*listener
-	guard         *access.Guard
-	modest, large *room
-	store         *saved.Store
-	tree          tree
-	retained      retained
-	sessions      sessions
-	count         counters
+	listeners                  []*listener
+	guard                      *access.Guard
+	smallPackets, largePackets *memoryPool
+	store                      *saved.Store
+	tree                       tree
+	retained                   retained
+	sessions                   sessions
+	count                      counters
 
 	queued   budget // bytes that wait for local subscribers
 	wills    budget // bytes
@@ -86,7 +86,7 @@ func Listen(cfg Config) (*Broker, error) {
 	}
 	b.warn = &warnings{log: b.log}
 	b.guard = access.NewGuard()
-	b.modest, b.large = newRoom(roomForModest), newRoom(max(roomForLarge, largest))
+	b.smallPackets, b.largePackets = newMemoryPool(smallPacketMemory), newMemoryPool(max(largePacketMemory, largest))
 	b.store = saved.New(cfg.Sink, cfg.MaxSavedBytes, cfg.Saved)
 	b.retained.byTopic, b.sessions.byID = map[string]*message{}, map[string]*session{}
 	b.storing, b.stopStoring = context.WithCancel(context.Background())
@@ -122,7 +122,7 @@ func (b *Broker) Serve(ctx context.Context) {
 	background.Go(func() { every(ctx, expiryInterval, b.expireSessions) })
 	<-ctx.Done()
 
-	giveUp := time.AfterFunc(2*lastWords, b.stopStoring)
+	giveUp := time.AfterFunc(2*closeWait, b.stopStoring)
 	defer giveUp.Stop()
 	defer b.stopStoring()
 	b.closeListeners()

@@ -17,7 +17,7 @@ import (
 
 // Why a connection ends.
 var (
-	errGoodbye      = errors.New("the client disconnected")
+	errDisconnected = errors.New("the client disconnected")
 	errDisplaced    = errors.New("it had not logged in, and the listener was full")
 	errNoConnect    = errors.New("no CONNECT came in time")
 	errUnreachable  = errors.New("the client no longer reads")
@@ -87,7 +87,7 @@ func (c *conn) stop(cause error) {
 
 func (c *conn) serve() {
 	defer c.listener.release(c)
-	err := c.converse()
+	err := c.readAll()
 	c.cancel(err)
 	err = context.Cause(c.ctx)
 	c.in.Close()
@@ -96,7 +96,7 @@ func (c *conn) serve() {
 		c.leave(err)
 	}
 	// From here on, a client that does not read cannot hold the connection.
-	force := time.AfterFunc(lastWords+lastWords/4, func() { _ = c.socket.Close() })
+	force := time.AfterFunc(closeWait+closeWait/4, func() { _ = c.socket.Close() })
 	defer force.Stop()
 	if c.online.Load() {
 		c.finishWriting(err)
@@ -104,8 +104,8 @@ func (c *conn) serve() {
 	_ = c.stream.Close()
 }
 
-// converse reads until the connection ends, and says why it did.
-func (c *conn) converse() (err error) {
+// readAll reads until the connection ends, and says why it did.
+func (c *conn) readAll() (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			c.broker.log.Error("an MQTT connection met a bug; please report it", "panic", r, "stack", string(debug.Stack()))
@@ -115,7 +115,7 @@ func (c *conn) converse() (err error) {
 	if err := c.login(); err != nil {
 		return err
 	}
-	defer c.catchUp()
+	defer c.flushCounts()
 	limit := c.listener.maxPacketSize()
 	for {
 		h, body, err := c.in.Next(limit, packet.MaxControlSize)
@@ -177,12 +177,12 @@ func (c *conn) onDisconnect(body []byte) error {
 		c.broker.dropWill(c.will)
 		c.will = nil
 	}
-	return errGoodbye
+	return errDisconnected
 }
 
 // Read feeds the packet reader. Work that would be too costly for each packet is done here, for each read.
 func (c *conn) Read(p []byte) (int, error) {
-	c.catchUp()
+	c.flushCounts()
 	c.readingSince.Store(int64(c.broker.now()))
 	n, err := c.stream.Read(p)
 	c.lastHeard.Store(int64(c.broker.now()))
@@ -190,7 +190,7 @@ func (c *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *conn) catchUp() {
+func (c *conn) flushCounts() {
 	if c.unpaced > 0 {
 		c.pacer.Sent(c.unpaced)
 		c.unpaced = 0

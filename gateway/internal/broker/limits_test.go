@@ -92,12 +92,12 @@ func TestHalfSentPackets_AreBoundedAndGiveWay(t *testing.T) {
 		r.connect(fmt.Sprint(i)).exchange(string(half), "")
 	}
 	await(t, "the claims", func() bool {
-		r.large.mu.Lock()
-		defer r.large.mu.Unlock()
-		if len(r.large.holders) > roomForLarge/500_000 {
-			t.Errorf("%d packets are in memory", len(r.large.holders))
+		r.largePackets.mu.Lock()
+		defer r.largePackets.mu.Unlock()
+		if len(r.largePackets.holders) > largePacketMemory/500_000 {
+			t.Errorf("%d packets are in memory", len(r.largePackets.holders))
 		}
-		return len(r.large.holders)+len(r.large.waiting)+int(r.count.refused.Load()) >= stalled
+		return len(r.largePackets.holders)+len(r.largePackets.waiting)+int(r.count.refused.Load()) >= stalled
 	})
 	healthy := r.connect("healthy")
 	for _, size := range []int{100, 20_000, 900_000} {
@@ -131,7 +131,7 @@ func TestMaxConnections_IdleSocketsGiveWay(t *testing.T) {
 	first, idle := r.connect("first"), r.dial()
 	r.awaitConnections(2)
 	admitted := r.now()
-	await(t, "the grace to pass", func() bool { return r.now()-admitted > strangerGrace })
+	await(t, "the grace to pass", func() bool { return r.now()-admitted > loginGrace })
 	r.connect("second")
 	idle.expectClosed()
 	r.dial().expectClosed()

@@ -22,9 +22,9 @@ const (
 	defaultMaxConnections = 10_000
 	publishOverhead       = 8 << 10 // allowed for topic and properties, beyond the largest payload
 
-	// strangerGrace is how long a connection that has not logged in is safe from
+	// loginGrace is how long a connection that has not logged in is safe from
 	// having its place taken when the listener is full.
-	strangerGrace = time.Second
+	loginGrace = time.Second
 )
 
 // Endpoint is one address to listen on, and who may use it.
@@ -92,8 +92,8 @@ type listener struct {
 	policy atomic.Pointer[policy]
 
 	mu        sync.Mutex
-	conns     map[*conn]*list.Element // the element is the place among strangers, or nil
-	strangers list.List               // of *conn that have not logged in, oldest first
+	conns     map[*conn]*list.Element // the element is the place in loggingIn, or nil
+	loggingIn list.List               // of *conn that have not logged in, oldest first
 	closed    bool
 }
 
@@ -137,15 +137,15 @@ func (l *listener) admit(c *conn) bool {
 		return false
 	}
 	if len(l.conns) >= l.MaxConnections {
-		first := l.strangers.Front()
-		if first == nil || c.opened-first.Value.(*conn).opened < strangerGrace {
+		first := l.loggingIn.Front()
+		if first == nil || c.opened-first.Value.(*conn).opened < loginGrace {
 			return false
 		}
-		idle := l.strangers.Remove(first).(*conn)
+		idle := l.loggingIn.Remove(first).(*conn)
 		delete(l.conns, idle)
 		idle.stop(errDisplaced)
 	}
-	l.conns[c] = l.strangers.PushBack(c)
+	l.conns[c] = l.loggingIn.PushBack(c)
 	return true
 }
 
@@ -153,7 +153,7 @@ func (l *listener) loggedIn(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if place := l.conns[c]; place != nil {
-		l.strangers.Remove(place)
+		l.loggingIn.Remove(place)
 		l.conns[c] = nil
 	}
 }
@@ -162,7 +162,7 @@ func (l *listener) release(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if place := l.conns[c]; place != nil {
-		l.strangers.Remove(place)
+		l.loggingIn.Remove(place)
 	}
 	delete(l.conns, c)
 }

@@ -84,7 +84,7 @@ func (c *conn) accept(request packet.Connect, certified string) error {
 	if err := c.broker.holdWill(request.Will, c.listener.MaxMessageSize); err != nil {
 		return err
 	}
-	c.adopt(request)
+	c.applyConnect(request)
 	c.listener.loggedIn(c)
 	resumed, due, err := c.broker.attach(c, request)
 	if err != nil {
@@ -101,7 +101,7 @@ func (c *conn) accept(request packet.Connect, certified string) error {
 	return nil
 }
 
-func (c *conn) adopt(request packet.Connect) {
+func (c *conn) applyConnect(request packet.Connect) {
 	c.version, c.bridge, c.will = request.Version, request.Bridge, request.Will
 	c.keepAlive, c.durable = request.KeepAlive, request.SessionExpiry > 0
 	c.sendWindow, c.maxPacketSize = defaultSendWindow, request.MaxPacketSize

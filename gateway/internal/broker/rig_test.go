@@ -80,7 +80,7 @@ func start(t testing.TB, options ...option) *rig {
 		if strings.Contains(r.logs.String(), "panic") {
 			t.Error(r.logs.String())
 		}
-		equal(t, "memory still reserved", []int64{int64(len(r.modest.holders) + len(r.large.holders)), r.buffers.used.Load(), r.wills.used.Load()}, []int64{0, 0, 0})
+		equal(t, "memory still reserved", []int64{int64(len(r.smallPackets.holders) + len(r.largePackets.holders)), r.buffers.used.Load(), r.wills.used.Load()}, []int64{0, 0, 0})
 	})
 	return r
 }

@@ -53,9 +53,9 @@ func (b *Broker) newSession(id string) *session {
 	return s
 }
 
-func (s *session) takeWill(due []testament) []testament {
+func (s *session) takeWill(due []clientWill) []clientWill {
 	if s.will != nil {
-		due, s.will = append(due, testament{s.will, s.id}), nil
+		due, s.will = append(due, clientWill{s.will, s.id}), nil
 	}
 	return due
 }
@@ -66,7 +66,7 @@ func (s *session) expired(now moment) bool {
 
 // attach gives a connection its session, taking it from another if need be. It
 // also returns the will of a session that it ended.
-func (b *Broker) attach(c *conn, request packet.Connect) (resumed bool, due []testament, err error) {
+func (b *Broker) attach(c *conn, request packet.Connect) (resumed bool, due []clientWill, err error) {
 	if err := b.lockVacant(c); err != nil {
 		return false, nil, err
 	}
@@ -135,7 +135,7 @@ func (c *conn) awaitQuiet() {
 }
 
 // detach takes a connection from its session, and returns the wills that are due.
-func (b *Broker) detach(c *conn) (due []testament) {
+func (b *Broker) detach(c *conn) (due []clientWill) {
 	s := c.session
 	s.outbox.suspend()
 	b.sessions.mu.Lock()
@@ -158,7 +158,7 @@ func (b *Broker) detach(c *conn) (due []testament) {
 }
 
 // endSession removes a session that has no owner. The caller holds b.sessions.mu.
-func (b *Broker) endSession(s *session, due []testament) []testament {
+func (b *Broker) endSession(s *session, due []clientWill) []clientWill {
 	delete(b.sessions.byID, s.id)
 	if s.place != nil {
 		b.sessions.offline.Remove(s.place)
@@ -184,7 +184,7 @@ func (b *Broker) setExpiry(s *session, expiry time.Duration) {
 // expireSessions ends what has run out: sessions, will delays and retained messages.
 func (b *Broker) expireSessions() {
 	now := b.now()
-	var due []testament
+	var due []clientWill
 	b.sessions.mu.Lock()
 	for place := b.sessions.offline.Front(); place != nil; {
 		s := place.Value.(*session)

@@ -14,8 +14,8 @@ const (
 func (b *Broker) watch() {
 	now := b.now()
 	b.eachConn(func(c *conn) { c.check(now) })
-	b.modest.evictSlow(now)
-	b.large.evictSlow(now)
+	b.smallPackets.evictSlow(now)
+	b.largePackets.evictSlow(now)
 	if _, unsaved := b.store.Usage(); unsaved > b.unsavedSeen {
 		b.unsavedSeen = unsaved
 		b.warn.note(warnUnsaved)

@@ -11,8 +11,8 @@ const (
 	maxWillBytes = 2 << 20
 )
 
-// testament is a will and whose it is.
-type testament struct {
+// clientWill is a will and whose it is.
+type clientWill struct {
 	*packet.Will
 	clientID string
 }
@@ -37,7 +37,7 @@ func (b *Broker) holdWill(w *packet.Will, maxPayload int) error {
 func (b *Broker) dropWill(w *packet.Will) { b.wills.give(willCost(w)) }
 
 // publishWills treats wills as QoS 0 readings: nobody is left to acknowledge.
-func (b *Broker) publishWills(due []testament) {
+func (b *Broker) publishWills(due []clientWill) {
 	items := make([]intake.Item, len(due))
 	for i, t := range due {
 		p := packet.Publish{Payload: t.Payload, Properties: t.Properties, QoS: t.QoS, Retain: t.Retain}
@@ -54,7 +54,7 @@ func (b *Broker) publishWills(due []testament) {
 
 // publishDelayedWills ends their wait at shutdown, as wills are not saved.
 func (b *Broker) publishDelayedWills() {
-	var due []testament
+	var due []clientWill
 	b.sessions.mu.Lock()
 	for _, s := range b.sessions.byID {
 		due = s.takeWill(due)

@@ -91,7 +91,7 @@ func (c *conn) retractLastAck() {
 // awaitWindow stops the reader while the connection is owed too much.
 func (c *conn) awaitWindow() error {
 	for c.owed.Load() >= receiveWindow {
-		c.catchUp()
+		c.flushCounts()
 		c.broker.sink.Hurry()
 		select {
 		case <-c.progress:
@@ -206,7 +206,7 @@ func (c *conn) finishWriting(cause error) {
 }
 
 func (c *conn) awaitAcks() {
-	timeout := time.NewTimer(lastWords)
+	timeout := time.NewTimer(closeWait)
 	defer timeout.Stop()
 	for c.owed.Load() > 0 {
 		select {

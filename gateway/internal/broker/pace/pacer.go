@@ -5,15 +5,15 @@ import (
 	"time"
 )
 
-// Pacer runs a Judge on the real clock. It is safe for concurrent use.
+// Pacer runs a Detector on the real clock. It is safe for concurrent use.
 type Pacer struct {
 	hurry func()
 	start time.Time
 
-	mu      sync.Mutex
-	judge   Judge
-	timer   *time.Timer
-	stopped bool
+	mu       sync.Mutex
+	detector Detector
+	timer    *time.Timer
+	stopped  bool
 }
 
 // New returns a Pacer for a new connection, which calls hurry to ask for a commit.
@@ -24,7 +24,7 @@ func New(hurry func()) *Pacer {
 // Sent notes that n more packets were handed over for a commit.
 func (p *Pacer) Sent(n int) {
 	p.mu.Lock()
-	delay := p.judge.Sent(time.Since(p.start), n)
+	delay := p.detector.Sent(time.Since(p.start), n)
 	p.schedule(delay)
 	p.mu.Unlock()
 	if delay == 0 {
@@ -46,7 +46,7 @@ func (p *Pacer) schedule(delay time.Duration) {
 
 func (p *Pacer) expire() {
 	p.mu.Lock()
-	due := p.judge.Due(time.Since(p.start))
+	due := p.detector.Due(time.Since(p.start))
 	p.mu.Unlock()
 	if due {
 		p.hurry()
@@ -57,7 +57,7 @@ func (p *Pacer) expire() {
 func (p *Pacer) Acked(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.schedule(p.judge.Acked(time.Since(p.start), n))
+	p.schedule(p.detector.Acked(time.Since(p.start), n))
 }
 
 // Stop ends all probing.

@@ -26,9 +26,9 @@ func (b *budget) give(n int) { b.used.Add(-int64(n)) }
 const (
 	maxWideBuffers = 512
 
-	// Packets up to packet.MaxControlSize have a room of their own, so never wait for a huge one.
-	roomForModest = 2 << 20
-	roomForLarge  = 4 << 20
+	// Packets up to packet.MaxControlSize have a pool of their own, so never wait for a huge one.
+	smallPacketMemory = 2 << 20
+	largePacketMemory = 4 << 20
 
 	// While others wait, a holder may be silent, or take in all, this long.
 	maxHolderSilence = time.Second
@@ -37,18 +37,18 @@ const (
 
 // Reserve implements packet.Memory.
 func (c *conn) Reserve(size int) error {
-	c.catchUp()
-	return c.broker.roomFor(size).reserve(c, size)
+	c.flushCounts()
+	return c.broker.poolFor(size).reserve(c, size)
 }
 
-func (c *conn) Release(size int)     { c.broker.roomFor(size).release(c) }
+func (c *conn) Release(size int)     { c.broker.poolFor(size).release(c) }
 func (c *conn) TakeWideBuffer() bool { return c.broker.buffers.take(1, maxWideBuffers) }
 func (c *conn) ReturnWideBuffer()    { c.broker.buffers.give(1) }
 
-// room shares out memory among the packets that do not fit a read buffer. It
+// memoryPool shares out memory among the packets that do not fit a read buffer. It
 // serves the newest and the oldest claim by turns: a crowd of half-sent packets
 // cannot queue ahead of a healthy device, and nobody starves.
-type room struct {
+type memoryPool struct {
 	mu         sync.Mutex
 	free       int
 	holders    map[*conn]claim
@@ -63,70 +63,70 @@ type claim struct {
 	granted chan struct{}
 }
 
-func newRoom(size int) *room { return &room{free: size, holders: map[*conn]claim{}} }
+func newMemoryPool(size int) *memoryPool { return &memoryPool{free: size, holders: map[*conn]claim{}} }
 
-func (b *Broker) roomFor(size int) *room {
+func (b *Broker) poolFor(size int) *memoryPool {
 	if size <= packet.MaxControlSize {
-		return b.modest
+		return b.smallPackets
 	}
-	return b.large
+	return b.largePackets
 }
 
-func (r *room) reserve(c *conn, size int) error {
+func (p *memoryPool) reserve(c *conn, size int) error {
 	mine := claim{conn: c, size: size, granted: make(chan struct{})}
-	r.mu.Lock()
-	r.waiting = append(r.waiting, mine)
-	r.grant()
-	r.mu.Unlock()
+	p.mu.Lock()
+	p.waiting = append(p.waiting, mine)
+	p.grant()
+	p.mu.Unlock()
 
 	select {
 	case <-mine.granted:
 		return nil
 	case <-c.ctx.Done():
-		r.release(c)
+		p.release(c)
 		return context.Cause(c.ctx)
 	}
 }
 
-func (r *room) release(c *conn) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if held, ok := r.holders[c]; ok {
-		r.free += held.size
-		delete(r.holders, c)
+func (p *memoryPool) release(c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if held, ok := p.holders[c]; ok {
+		p.free += held.size
+		delete(p.holders, c)
 	} else {
-		r.waiting = slices.DeleteFunc(r.waiting, func(w claim) bool { return w.conn == c })
+		p.waiting = slices.DeleteFunc(p.waiting, func(w claim) bool { return w.conn == c })
 	}
-	r.grant()
+	p.grant()
 }
 
-func (r *room) grant() {
-	for len(r.waiting) > 0 {
-		i := len(r.waiting) - 1
-		if r.oldestNext {
+func (p *memoryPool) grant() {
+	for len(p.waiting) > 0 {
+		i := len(p.waiting) - 1
+		if p.oldestNext {
 			i = 0
 		}
-		next := r.waiting[i]
-		if next.size > r.free {
+		next := p.waiting[i]
+		if next.size > p.free {
 			return
 		}
-		r.waiting, r.oldestNext = slices.Delete(r.waiting, i, i+1), !r.oldestNext
-		r.free -= next.size
+		p.waiting, p.oldestNext = slices.Delete(p.waiting, i, i+1), !p.oldestNext
+		p.free -= next.size
 		next.since = next.conn.broker.now()
-		r.holders[next.conn] = next
+		p.holders[next.conn] = next
 		close(next.granted)
 	}
 }
 
 // evictSlow closes the connections that sit on memory which others wait for.
 // One that waits for the sink is not at fault, and is left alone.
-func (r *room) evictSlow(now moment) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.waiting) == 0 {
+func (p *memoryPool) evictSlow(now moment) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.waiting) == 0 {
 		return
 	}
-	for c, held := range r.holders {
+	for c, held := range p.holders {
 		reading := moment(c.readingSince.Load())
 		if reading != 0 && (now-reading > maxHolderSilence || now-held.since > maxHolderTime) {
 			c.stop(errTooSlow)

@@ -29,9 +29,9 @@ const (
 // Never is the delay of a commit that need not be asked for.
 const Never time.Duration = -1
 
-// Judge follows one sender. Times are readings of any monotonic clock. The zero
-// value is a new connection.
-type Judge struct {
+// Detector finds out whether one sender is blocked. Times are readings of any
+// monotonic clock. The zero value is a new connection.
+type Detector struct {
 	outstanding int
 	// hurried counts those of them for which a commit was already asked. Asking again
 	// meanwhile would split the sender's window between two commits, for good.
@@ -52,66 +52,66 @@ type Judge struct {
 
 // Sent notes n packets that need a commit. It returns 0 to hurry now, Never, or
 // how long from now to call Due.
-func (j *Judge) Sent(now time.Duration, n int) time.Duration {
-	j.notePause(now)
-	j.outstanding += n
-	j.lastEvent, j.answered, j.suspected = now, false, 0
-	if j.longestPause() > prompt || j.outstanding > j.window {
-		j.window, j.trust = 0, 0
+func (d *Detector) Sent(now time.Duration, n int) time.Duration {
+	d.notePause(now)
+	d.outstanding += n
+	d.lastEvent, d.answered, d.suspected = now, false, 0
+	if d.longestPause() > prompt || d.outstanding > d.window {
+		d.window, d.trust = 0, 0
 	}
-	delay := j.startProbe()
-	opening := j.rounds <= openingRounds && j.outstanding == n
-	if delay != Never && (opening || j.outstanding == j.window && now < j.trustUntil) {
-		j.probing, j.hurried = false, j.outstanding
+	delay := d.startProbe()
+	opening := d.rounds <= openingRounds && d.outstanding == n
+	if delay != Never && (opening || d.outstanding == d.window && now < d.trustUntil) {
+		d.probing, d.hurried = false, d.outstanding
 		return 0
 	}
 	return delay
 }
 
-func (j *Judge) longestPause() time.Duration { return max(j.pause, j.earlierPause) }
+func (d *Detector) longestPause() time.Duration { return max(d.pause, d.earlierPause) }
 
-func (j *Judge) startProbe() time.Duration {
-	j.probing = j.outstanding > 0 && j.hurried == 0 && j.longestPause() <= prompt
-	if !j.probing {
+func (d *Detector) startProbe() time.Duration {
+	d.probing = d.outstanding > 0 && d.hurried == 0 && d.longestPause() <= prompt
+	if !d.probing {
 		return Never
 	}
-	j.probe = probePauses*j.longestPause() + probeMargin
-	return j.probe
+	d.probe = probePauses*d.longestPause() + probeMargin
+	return d.probe
 }
 
-func (j *Judge) notePause(now time.Duration) {
-	silence := now - j.lastEvent
+func (d *Detector) notePause(now time.Duration) {
+	silence := now - d.lastEvent
 	switch {
-	case j.rounds == 0:
-		j.rounds = 1
-	case !j.answered:
-		j.pause = max(j.pause, silence)
+	case d.rounds == 0:
+		d.rounds = 1
+	case !d.answered:
+		d.pause = max(d.pause, silence)
 	default:
-		j.rounds = min(j.rounds+1, openingRounds+1)
-		j.earlierPause, j.pause = j.pause, silence
-		if j.suspected > 0 && silence <= j.probe {
-			j.window = j.suspected
-			j.trust = min(max(firstTrust, j.trust*firstTrust), fullTrust)
-			j.trustUntil = now + time.Duration(j.trust)*j.probe
+		d.rounds = min(d.rounds+1, openingRounds+1)
+		d.earlierPause, d.pause = d.pause, silence
+		if d.suspected > 0 && silence <= d.probe {
+			d.window = d.suspected
+			d.trust = min(max(firstTrust, d.trust*firstTrust), fullTrust)
+			d.trustUntil = now + time.Duration(d.trust)*d.probe
 		}
 	}
 }
 
 // Due reports whether a probe has run out in silence, so that it is time to hurry.
-func (j *Judge) Due(now time.Duration) bool {
-	if !j.probing || now < j.lastEvent+j.probe {
+func (d *Detector) Due(now time.Duration) bool {
+	if !d.probing || now < d.lastEvent+d.probe {
 		return false
 	}
-	j.probing, j.hurried = false, j.outstanding
-	if !j.answered { // else these are only the rest of its window
-		j.suspected = j.outstanding
+	d.probing, d.hurried = false, d.outstanding
+	if !d.answered { // else these are only the rest of its window
+		d.suspected = d.outstanding
 	}
 	return true
 }
 
 // Acked notes that n packets were committed. It returns Never, or how long from now to call Due.
-func (j *Judge) Acked(now time.Duration, n int) time.Duration {
-	j.outstanding, j.hurried = j.outstanding-n, max(j.hurried-n, 0)
-	j.lastEvent, j.answered = now, true
-	return j.startProbe()
+func (d *Detector) Acked(now time.Duration, n int) time.Duration {
+	d.outstanding, d.hurried = d.outstanding-n, max(d.hurried-n, 0)
+	d.lastEvent, d.answered = now, true
+	return d.startProbe()
 }

@@ -76,7 +76,7 @@ func (w *world) commitIfDue() {
 	w.after(w.commitTime, func() {
 		w.busy, w.commits, w.settled = false, w.commits+1, w.settled+len(batch)
 		for _, d := range batch {
-			d.obey(d.judge.Acked(w.now, 1))
+			d.obey(d.detector.Acked(w.now, 1))
 			d.acked()
 		}
 	})
@@ -85,7 +85,7 @@ func (w *world) commitIfDue() {
 // device publishes on a period or, while it has a window, whenever that has room.
 type device struct {
 	*world
-	judge    Judge
+	detector Detector
 	inFlight int
 	window   int
 	reaction time.Duration
@@ -95,7 +95,7 @@ type device struct {
 
 func (d *device) publish() {
 	d.waiting = append(d.waiting, d)
-	d.obey(d.judge.Sent(d.now, 1))
+	d.obey(d.detector.Sent(d.now, 1))
 }
 
 func (d *device) obey(delay time.Duration) {
@@ -104,7 +104,7 @@ func (d *device) obey(delay time.Duration) {
 		d.hurried = true
 	case delay > 0:
 		d.after(delay, func() {
-			if d.judge.Due(d.now) {
+			if d.detector.Due(d.now) {
 				d.hurried = len(d.waiting) > 0
 			}
 		})
@@ -137,7 +137,7 @@ func (w *world) periodic(period time.Duration, burst int, jitter time.Duration) 
 	return d
 }
 
-func TestJudge_PeriodicDevicesShareCommits(t *testing.T) {
+func TestDetector_PeriodicDevicesShareCommits(t *testing.T) {
 	for _, fleet := range []struct {
 		devices int
 		period  time.Duration
@@ -166,7 +166,7 @@ func (d *device) pace() float64 {
 	return float64(d.window) / (d.commitTime + d.reaction + time.Duration(d.window)*2*time.Microsecond).Seconds()
 }
 
-func TestJudge_ABlockedDeviceGetsTheCommitRate(t *testing.T) {
+func TestDetector_ABlockedDeviceGetsTheCommitRate(t *testing.T) {
 	for _, window := range []int{1, 10, 16, 20} {
 		for _, commitTime := range []time.Duration{ms, 10 * ms, 25 * ms} {
 			for _, reaction := range []time.Duration{ms / 10, 5 * ms, 60 * ms} {
@@ -183,7 +183,7 @@ func TestJudge_ABlockedDeviceGetsTheCommitRate(t *testing.T) {
 	}
 }
 
-func TestJudge_FollowsADeviceThatChangesItsWays(t *testing.T) {
+func TestDetector_FollowsADeviceThatChangesItsWays(t *testing.T) {
 	w := newWorld(10 * ms)
 	d := w.periodic(20*ms, 1, 0)
 	for _, window := range []int{1, 16, 10} {
