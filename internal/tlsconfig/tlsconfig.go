@@ -16,15 +16,11 @@ type ReadFile func(path string) ([]byte, error)
 
 // Client reads the files now. Without CAFile, the system's authorities are trusted.
 func (f Files) Client(read ReadFile) (*tls.Config, error) {
-	authorities, err := f.authorities(read, "ca_file")
-	if err != nil {
-		return nil, err
+	config, authorities, err := f.load(read, "ca_file")
+	if err == nil {
+		config.RootCAs = authorities
 	}
-	own, err := f.certificates(read)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: authorities, Certificates: own}, nil
+	return config, err
 }
 
 // Server reads the files now. With CAFile, clients must show a certificate from it.
@@ -32,19 +28,23 @@ func (f Files) Server(read ReadFile) (*tls.Config, error) {
 	if f.CertFile == "" {
 		return nil, errors.New("a TLS listener has no certificate; set cert_file and key_file")
 	}
-	authorities, err := f.authorities(read, "client_ca_file")
+	config, authorities, err := f.load(read, "client_ca_file")
+	if authorities != nil {
+		config.ClientCAs, config.ClientAuth = authorities, tls.RequireAndVerifyClientCert
+	}
+	return config, err
+}
+
+func (f Files) load(read ReadFile, caKey string) (*tls.Config, *x509.CertPool, error) {
+	authorities, err := f.authorities(read, caKey)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	own, err := f.certificates(read)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ClientCAs: authorities, Certificates: own}
-	if authorities != nil {
-		config.ClientAuth = tls.RequireAndVerifyClientCert
-	}
-	return config, nil
+	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: own}, authorities, nil
 }
 
 func (f Files) authorities(read ReadFile, key string) (*x509.CertPool, error) {
