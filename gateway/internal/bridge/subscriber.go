@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/internal/mqtt"
+	"github.com/tidemark-iot/tidemark/internal/throttle"
 )
 
 const (
@@ -22,6 +23,7 @@ const (
 	// steadyAfter is how long a connection must last to count as a recovery.
 	steadyAfter = 10 * time.Second
 
+	maxCausesLogged       = 3 // in one outage
 	defaultMaxMessageSize = 1 << 20
 )
 
@@ -49,9 +51,11 @@ type Subscriber struct {
 	cfg Config
 	log *slog.Logger
 
+	oversized throttle.Counter
+
 	mu     sync.Mutex
 	status Status
-	logged string // the failure last logged, until a recovery
+	outage throttle.Episode
 }
 
 // New does no I/O.
@@ -65,7 +69,7 @@ func New(cfg Config) *Subscriber {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	return &Subscriber{cfg: cfg, log: cfg.Logger.With("broker", cfg.URL.Host)}
+	return &Subscriber{cfg: cfg, log: cfg.Logger.With("broker", cfg.URL.Host), outage: throttle.Episode{MaxCauses: maxCausesLogged}}
 }
 
 // Run connects, and reconnects, until ctx ends. It then sends the
@@ -94,7 +98,9 @@ func (s *Subscriber) Run(ctx context.Context) {
 func (s *Subscriber) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.status
+	status := s.status
+	status.Oversized = s.oversized.Count()
+	return status
 }
 
 func (s *Subscriber) update(change func(*Status)) {
@@ -120,8 +126,7 @@ func (s *Subscriber) subscribed(refusal error) {
 func (s *Subscriber) steady() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.logged != "" && s.status.LastError == "" {
-		s.logged = ""
+	if s.status.LastError == "" && s.outage.End() > 0 {
 		s.log.Info("subscribed to the broker again")
 	}
 }
@@ -130,17 +135,13 @@ func (s *Subscriber) failed(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.status.Connected, s.status.LastError = false, err.Error()
-	if s.logged != err.Error() {
-		s.logged = err.Error()
+	if s.outage.Failed(err.Error()) {
 		s.log.Warn("trouble with the subscription; trying on", "error", err)
 	}
 }
 
 func (s *Subscriber) skipped(topic string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.status.Oversized++
-	if n := s.status.Oversized; n&(n-1) == 0 { // ever more rarely
+	if n, worthLogging := s.oversized.Add(); worthLogging {
 		s.log.Warn("skipped a message that is too large; raise max_message_size to take such messages",
 			"topic", topic, "max_message_size", s.cfg.MaxMessageSize, "skipped", n)
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/tidemark-iot/tidemark/internal/throttle"
 )
 
 // warning is a kind of trouble, in the words of the log.
@@ -44,7 +46,7 @@ type warnings struct {
 }
 
 type episode struct {
-	clients map[string]bool
+	clients throttle.Episode
 	count   uint64
 	last    time.Time
 }
@@ -57,16 +59,12 @@ func (w *warnings) note(kind warning, about ...any) {
 		if w.active == nil {
 			w.active = map[warning]*episode{}
 		}
-		e = &episode{clients: map[string]bool{}}
+		e = &episode{clients: throttle.Episode{MaxCauses: maxExamples}}
 		w.active[kind] = e
 	}
 	e.count++
 	e.last = time.Now()
-	client := clientIn(about)
-	fresh := !e.clients[client] && len(e.clients) < maxExamples
-	if fresh {
-		e.clients[client] = true
-	}
+	fresh := e.clients.Failed(clientIn(about))
 	w.mu.Unlock()
 	if fresh {
 		w.log.Warn(string(kind), about...)
@@ -90,7 +88,7 @@ func (w *warnings) summarise(now time.Time) {
 	for kind, e := range w.active {
 		if now.Sub(e.last) >= quietAfter {
 			delete(w.active, kind)
-			if e.count > uint64(len(e.clients)) {
+			if e.count > uint64(e.clients.End()) {
 				w.log.Info("an MQTT warning has ceased", "warning", string(kind), "times", e.count)
 			}
 		}
