@@ -48,7 +48,8 @@ func (t *tally) merge(part tally) {
 }
 
 // tallies takes any number of windows. Those that memory has no room for go to
-// a temporary file in sorted runs, which are merged at the end.
+// a temporary file in sorted runs, which are merged at the end. In the scratch
+// table they would be slower, and reading them back would map the whole file.
 type tallies struct {
 	recent map[tallyKey]tally
 	file   *os.File
