@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // assigner is one way to find a reading's time.

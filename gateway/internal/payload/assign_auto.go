@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // autoAssigner finds the time by the names and places that devices commonly use.

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // maxStray is how many bytes of noise may stand before or between objects.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // reader is the work on one message: decode it into items, split those into

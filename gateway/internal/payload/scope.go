@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // scope is a reading, or one of the envelopes around it. An envelope remembers

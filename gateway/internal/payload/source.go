@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/script"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // objects reads JSON objects, whether one to a line, indented, or in an array.

@@ -3,7 +3,7 @@ package recording
 import (
 	"strings"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // DecimalMark stands between a number's whole part and its fraction.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // table reads CSV.

@@ -7,7 +7,7 @@ import (
 	"math/big"
 	"strconv"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 var errCBOR = errors.New("it is not well-formed CBOR")

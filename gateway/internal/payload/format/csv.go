@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // maxPreamble is how many rows of titles, names and units may stand above the data.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 var errSenML = errors.New("it is not a SenML pack: an array of records")

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 )
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"go.starlark.net/starlark"
 )
 
