@@ -17,7 +17,7 @@ var ErrTooDeep = fmt.Errorf("it nests more than %d levels deep", MaxDepth)
 var ErrSyntax = errors.New("it is not valid JSON")
 
 // Visitor is shown each member of an outermost object. The key has no quotes.
-type Visitor interface{ Member(key, value []byte) }
+type Visitor func(key, value []byte)
 
 // Scanner reads a series of values. It copies nothing until it has to change something.
 type Scanner struct {
@@ -30,7 +30,6 @@ type Scanner struct {
 	base    int    // where the current value starts in out
 	start   int    // where it starts in src
 	copied  int    // src[start:copied] is accounted for in out
-	visitor Visitor
 	tooDeep bool
 }
 
@@ -48,10 +47,11 @@ func (s *Scanner) Skip(n int) { s.pos, s.Repaired = s.pos+n, true }
 
 // Next returns the next value, validated and compact. After an error, the
 // scanner stands where the value began, and reached says how far into it it got.
-func (s *Scanner) Next(v Visitor) (value []byte, reached int, err error) {
+// visit may be nil.
+func (s *Scanner) Next(visit Visitor) (value []byte, reached int, err error) {
 	s.Rest()
-	s.base, s.start, s.copied, s.visitor, s.tooDeep = len(s.out), s.pos, s.pos, v, false
-	if s.value(0) {
+	s.base, s.start, s.copied, s.tooDeep = len(s.out), s.pos, s.pos, false
+	if s.value(0, visit) {
 		return s.since(0), 0, nil
 	}
 	reached, s.pos, s.out = s.pos-s.start, s.start, s.out[:s.base]
@@ -109,7 +109,7 @@ func (s *Scanner) peekPastFiller() byte {
 	return s.src[end]
 }
 
-func (s *Scanner) value(depth int) bool {
+func (s *Scanner) value(depth int, visit Visitor) bool {
 	switch c := s.peek(); c {
 	case '"', '\'':
 		return s.quoted(c)
@@ -118,15 +118,15 @@ func (s *Scanner) value(depth int) bool {
 			s.tooDeep = true
 			return false
 		}
-		return s.container(c+2, depth) // in ASCII, each closer is two after its opener
+		return s.container(c+2, depth, visit) // in ASCII, each closer is two after its opener
 	}
 	return s.scalar()
 }
 
-func (s *Scanner) container(closer byte, depth int) bool {
+func (s *Scanner) container(closer byte, depth int, visit Visitor) bool {
 	s.pos++
 	for s.peek() != closer {
-		if closer == '}' && !s.member(depth) || closer == ']' && !s.value(depth+1) {
+		if closer == '}' && !s.member(depth, visit) || closer == ']' && !s.value(depth+1, nil) {
 			return false
 		}
 		if c := s.peek(); c == ',' {
@@ -152,7 +152,7 @@ func (s *Scanner) comma(closer byte) {
 	s.pos++
 }
 
-func (s *Scanner) member(depth int) bool {
+func (s *Scanner) member(depth int, visit Visitor) bool {
 	c := s.peek()
 	keyAt := s.mark()
 	if c == '"' || c == '\'' {
@@ -167,12 +167,12 @@ func (s *Scanner) member(depth int) bool {
 		return false
 	}
 	s.pos++
-	if !s.value(depth + 1) {
+	if !s.value(depth+1, nil) {
 		return false
 	}
-	if depth == 0 && s.visitor != nil {
+	if visit != nil {
 		member := s.since(keyAt)
-		s.visitor.Member(member[1:keyLen-1], member[keyLen+1:])
+		visit(member[1:keyLen-1], member[keyLen+1:])
 	}
 	return true
 }

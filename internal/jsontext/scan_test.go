@@ -11,7 +11,7 @@ import (
 
 type memberList []string
 
-func (l *memberList) Member(key, value []byte) { *l = append(*l, string(key), string(value)) }
+func (l *memberList) add(key, value []byte) { *l = append(*l, string(key), string(value)) }
 
 // FuzzScanner holds the scanner to encoding/json, and the walker to the scanner.
 func FuzzScanner(f *testing.F) {
@@ -22,7 +22,7 @@ func FuzzScanner(f *testing.F) {
 		var s Scanner
 		var visited, walked memberList
 		s.Reset(data)
-		value, _, err := s.Next(&visited)
+		value, _, err := s.Next(visited.add)
 		var want bytes.Buffer
 		valid := json.Compact(&want, data) == nil && utf8.Valid(data)
 		if clean := err == nil && len(s.Rest()) == 0 && !s.Repaired; clean != valid && !errors.Is(err, ErrTooDeep) || clean && !bytes.Equal(value, want.Bytes()) {
@@ -39,7 +39,7 @@ func FuzzScanner(f *testing.F) {
 				t.Fatalf("%q has the child %q", value, child)
 			}
 			if key != nil {
-				walked.Member(key, child)
+				walked.add(key, child)
 			}
 		}
 		if !slices.Equal(visited, walked) {

@@ -11,13 +11,47 @@ import (
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
-// assigner is one way to find a reading's time.
-type assigner interface {
-	name() string
-	// find looks in one scope, not in its envelopes.
-	find(r *reader, s *scope) finding
-	// noTime says what to do when nothing is found.
-	noTime() string
+// assigner is one way to find a reading's time. It is not an interface, because
+// a call through one would move the reader from the stack to the heap.
+type assigner string
+
+const (
+	assignAuto   assigner = "auto"
+	assignField  assigner = "field"
+	assignColumn assigner = "column"
+	assignIngest assigner = "ingest"
+	assignScript assigner = "script"
+)
+
+// find looks in one scope, not in its envelopes.
+func (r *reader) find(s *scope) (found finding) {
+	switch r.assigner {
+	case assignAuto:
+		return r.findAuto(s)
+	case assignField:
+		found = r.parse(s.get(r.timeField), &r.timeFormat, r.zone)
+		found.key = r.timeField.key
+	case assignColumn:
+		return r.findInColumn(s, r.timeColumn)
+	case assignIngest:
+		found.kind, found.within = relative, `assigner "ingest"`
+	case assignScript:
+		return r.stamped(&s.Item, "the script's result") // runScript has put it there
+	}
+	return found
+}
+
+// noTime says what to do when nothing is found.
+func (a assigner) noTime() string {
+	switch a {
+	case assignField:
+		return "the payload has no value at time_field, so arrival time is used; check the path with `tidemark try`"
+	case assignColumn:
+		return "a row has nothing in the time column, so arrival time is used; check delimiter, and time_column, which counts from 0"
+	case assignScript:
+		return "the script gave no time, so arrival time is used"
+	}
+	return `no time was found in the payload, so arrival time is used; set time_field if it has one, or assigner = "ingest" if not`
 }
 
 type findingKind uint8
@@ -137,43 +171,12 @@ func (r *reader) applyUnit(found *finding, stated timetext.Unit) {
 	}
 }
 
-type ingestAssigner struct{}
-
-func (ingestAssigner) name() string   { return "ingest" }
-func (ingestAssigner) noTime() string { return "" }
-
-func (ingestAssigner) find(*reader, *scope) finding {
-	return finding{kind: relative, within: `assigner "ingest"`}
-}
-
-type fieldAssigner struct{ *field }
-
-func (fieldAssigner) name() string { return "field" }
-
-func (fieldAssigner) noTime() string {
-	return "the payload has no value at time_field, so arrival time is used; check the path with `tidemark try`"
-}
-
-func (a fieldAssigner) find(r *reader, s *scope) finding {
-	found := r.parse(s.get(a.field), &r.timeFormat, r.zone)
-	found.key = a.key
-	return found
-}
-
-type columnAssigner int
-
-func (columnAssigner) name() string { return "column" }
-
-func (columnAssigner) noTime() string {
-	return "a row has nothing in the time column, so arrival time is used; check delimiter, and time_column, which counts from 0"
-}
-
-func (a columnAssigner) find(r *reader, s *scope) finding {
-	column := strconv.Itoa(int(a))
+func (r *reader) findInColumn(s *scope, index int) finding {
+	column := strconv.Itoa(index)
 	cell := jsontext.Child(s.Also, column)
 	found := r.parse(cell, &r.timeFormat, r.zone)
 	if found.kind == unreadable { // loggers often put the time of day in the next column
-		next := jsontext.Child(s.Also, strconv.Itoa(int(a)+1))
+		next := jsontext.Child(s.Also, strconv.Itoa(index+1))
 		if joined := r.parseJoined(cell, next); bytes.ContainsRune(next, ':') && joined.better(&found) {
 			found = joined
 		}

@@ -10,16 +10,8 @@ import (
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
-// autoAssigner finds the time by the names and places that devices commonly use.
-type autoAssigner struct{}
-
-func (autoAssigner) name() string { return "auto" }
-
-func (autoAssigner) noTime() string {
-	return `no time was found in the payload, so arrival time is used; set time_field if it has one, or assigner = "ingest" if not`
-}
-
-func (autoAssigner) find(r *reader, s *scope) finding {
+// findAuto goes by the names and places that devices commonly use.
+func (r *reader) findAuto(s *scope) finding {
 	if s.Timing != format.InFields {
 		return r.stamped(&s.Item, "the format's timestamp")
 	}
@@ -33,7 +25,7 @@ func (autoAssigner) find(r *reader, s *scope) finding {
 		found = r.parse(s.Stamp, &detectTime, r.zone)
 		found.within = "a CBOR time tag"
 	case r.format == formatCSV && r.candidates.count == 0:
-		found = columnAssigner(0).find(r, s)
+		found = r.findInColumn(s, 0)
 	}
 	return found
 }
@@ -54,8 +46,8 @@ type candidates struct {
 	will   bool
 }
 
-// Member implements jsontext.Visitor.
-func (c *candidates) Member(key, value []byte) {
+// consider keeps a member if it may hold a time.
+func (c *candidates) consider(key, value []byte) {
 	// OwnTracks' will has the time at which the phone connected.
 	c.will = c.will || string(key) == "_type" && string(value) == `"lwt"`
 	container := jsontext.IsObject(value) || jsontext.IsArray(value)
@@ -82,7 +74,7 @@ func (c *candidates) gather(object []byte, inside map[string]*place) {
 	}
 	if jsontext.IsObject(object) {
 		for key, value := range jsontext.Children(object) {
-			c.Member(key, value)
+			c.consider(key, value)
 		}
 	}
 }

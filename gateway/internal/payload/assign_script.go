@@ -11,20 +11,6 @@ import (
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
-// scriptAssigner reads the time that runScript put in each scope.
-type scriptAssigner struct{}
-
-func (scriptAssigner) name() string { return "script" }
-
-func (scriptAssigner) noTime() string { return "the script gave no time, so arrival time is used" }
-
-func (scriptAssigner) find(r *reader, s *scope) finding {
-	if s.Timing == format.InFields {
-		return finding{}
-	}
-	return r.stamped(&s.Item, "the script's result")
-}
-
 func (r *reader) runScript(items []format.Item) {
 	whole := &scope{Item: format.Item{JSON: joinItems(items)}}
 	results, err := r.script.Run(script.Input{

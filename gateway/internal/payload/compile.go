@@ -33,7 +33,7 @@ func Compile(sources []Settings) (*Sources, error) {
 }
 
 func defaultSource() *Source {
-	return &Source{format: formatAuto, assigner: autoAssigner{}, TimeSettings: hashTimeSettings(Settings{}, nil)}
+	return &Source{format: formatAuto, assigner: assignAuto, TimeSettings: hashTimeSettings(Settings{}, nil)}
 }
 
 // compiler fills in a source one key at a time.
@@ -140,7 +140,7 @@ func (c *compiler) split() error {
 func (c *compiler) timeField() error {
 	f, err := c.field(c.TimeField)
 	if f != nil {
-		c.source.assigner = fieldAssigner{f}
+		c.source.assigner, c.source.timeField = assignField, f
 	}
 	return err
 }
@@ -151,12 +151,12 @@ func (c *compiler) timeColumn() error {
 	switch {
 	case c.TimeColumn == nil:
 		return nil
-	case c.source.assigner != nil:
+	case c.source.assigner != "":
 		return errTwoAssigners
 	case *c.TimeColumn < 0:
 		return errors.New("columns count from 0; use 0 for the first")
 	}
-	c.source.assigner = columnAssigner(*c.TimeColumn)
+	c.source.assigner, c.source.timeColumn = assignColumn, *c.TimeColumn
 	return c.needCSV()
 }
 
@@ -164,7 +164,7 @@ func (c *compiler) script() (err error) {
 	if c.Script == "" {
 		return nil
 	}
-	if c.source.assigner != nil {
+	if c.source.assigner != "" {
 		return errTwoAssigners
 	}
 	if c.scriptText, err = os.ReadFile(c.Script); err != nil {
@@ -173,7 +173,7 @@ func (c *compiler) script() (err error) {
 	if c.source.script, err = script.Compile(filepath.Base(c.Script), c.scriptText, c.ScriptParam); err != nil {
 		return fmt.Errorf("%w; correct the script", err)
 	}
-	c.source.assigner = scriptAssigner{}
+	c.source.assigner = assignScript
 	return nil
 }
 
@@ -186,24 +186,21 @@ func (c *compiler) scriptParam() error {
 
 // assigner checks the named assigner against the one that the other keys imply.
 func (c *compiler) assigner() error {
-	name, implied := strings.ToLower(c.Assigner), c.source.assigner
+	named, implied := assigner(strings.ToLower(cmp.Or(c.Assigner, "auto"))), c.source.assigner
 	switch {
-	case !slices.Contains([]string{"", "auto", "field", "column", "ingest", "script"}, name):
+	case !slices.Contains([]assigner{assignAuto, assignField, assignColumn, assignIngest, assignScript}, named):
 		return fmt.Errorf("%q is not an assigner; use auto, field, column, ingest or script", c.Assigner)
-	case implied != nil && name != "" && name != "auto" && name != implied.name():
-		return fmt.Errorf("the other keys imply %q; remove assigner, or them", implied.name())
-	case implied != nil:
-	case name == "field":
+	case implied != "" && named != assignAuto && named != implied:
+		return fmt.Errorf("the other keys imply %q; remove assigner, or them", implied)
+	case implied != "":
+		return nil
+	case named == assignField:
 		return errors.New(`"field" needs a path; add time_field`)
-	case name == "script":
+	case named == assignScript:
 		return errors.New(`"script" needs a file; add script`)
-	case name == "column":
-		c.source.assigner = columnAssigner(0)
+	}
+	if c.source.assigner = named; named == assignColumn {
 		return c.needCSV()
-	case name == "ingest":
-		c.source.assigner = ingestAssigner{}
-	default:
-		c.source.assigner = autoAssigner{}
 	}
 	return nil
 }

@@ -155,7 +155,7 @@ func (r *reader) decodeCSV(data []byte) ([]format.Item, error) {
 
 func (r *reader) startsTimed(items []format.Item) bool {
 	for _, item := range items[:min(len(items), 3)] {
-		if found := r.assigner.find(r, &scope{Item: item}); found.kind == relative || found.kind == absolute && !found.Unset() {
+		if found := r.find(&scope{Item: item}); found.kind == relative || found.kind == absolute && !found.Unset() {
 			return true
 		}
 	}

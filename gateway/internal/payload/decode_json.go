@@ -78,7 +78,7 @@ func (r *reader) nextJSON(rest []byte, first bool) (value []byte, reached int, e
 	case rest[0] != '{' && rest[0] != '[':
 		return nil, 0, jsontext.ErrSyntax
 	case first:
-		return r.scanner.Next(&r.candidates)
+		return r.scanner.Next(r.candidates.consider)
 	}
 	return r.scanner.Next(nil)
 }

@@ -28,7 +28,7 @@ func (a *account) source(s *Source) {
 		a.addf("source: none matches, so everything is detected")
 		return
 	}
-	a.addf("source: topic %q, assigner %s", s.Topic, s.assigner.name())
+	a.addf("source: topic %q, assigner %s", s.Topic, s.assigner)
 	if s.Ignore {
 		a.addf("source: ignore is set, so the message goes only to local subscribers")
 	}

@@ -246,15 +246,11 @@ func TestRead_Script(t *testing.T) {
 	})
 }
 
-type panicking struct{ autoAssigner }
-
-func (panicking) find(*reader, *scope) finding { panic("broken parser") }
-
 func TestRead_SurvivesPanic(t *testing.T) {
 	source := sourceOf(t, "")
-	source.assigner = panicking{}
+	source.assigner = assignField // with no field, which Compile never allows
 	result := source.Read(Message{Topic: "a", Payload: []byte("{}"), Arrival: arrival}, nil)
-	if summary(result) != badTime || !result.Verbatim || !strings.Contains(result.Problem, "broken parser") {
+	if summary(result) != badTime || !result.Verbatim || !strings.Contains(result.Problem, "nil pointer dereference") {
 		t.Errorf("got %+v", result)
 	}
 }

@@ -126,10 +126,10 @@ func (r *reader) emit(s *scope) error {
 
 // timeOf tries a scope and then its envelopes, each of which is searched only once.
 func (r *reader) timeOf(s *scope) finding {
-	found := r.assigner.find(r, s)
+	found := r.find(s)
 	for s = s.parent; found.kind == missing && s != nil; s = s.parent {
 		if s.time == nil {
-			s.time = new(r.assigner.find(r, s))
+			s.time = new(r.find(s))
 			s.time.inherited = true
 		}
 		found = *s.time

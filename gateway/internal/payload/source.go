@@ -17,7 +17,8 @@ type Sources struct {
 	fallback *Source
 }
 
-// Source reads the messages of one topic filter.
+// Source reads the messages of one topic filter. Nothing in it changes after
+// Compile, so it is safe for concurrent use.
 type Source struct {
 	Topic        string // its filter; empty for the default source
 	Ignore       bool
@@ -28,14 +29,14 @@ type Source struct {
 	delimiter  rune // 0 if not set
 	split      jsontext.Path
 	assigner   assigner
+	timeField  *field
+	timeColumn int
 	script     *script.Script
 	timeFormat timetext.Format
 	zone       *time.Location // nil if not set
 	device     template
 	sent, id   *field
 	settings   Settings
-
-	reader reader // kept so that a plain message costs no allocation
 }
 
 // Match returns the first source whose filter covers a topic, or else one that
@@ -53,8 +54,7 @@ func (s *Sources) Match(name string) *Source {
 }
 
 // Read finds the readings of a message, and stores them in scratch if they fit.
-// It never fails: what it cannot read becomes a flagged reading. Only one
-// goroutine at a time may use a source.
+// It never fails: what it cannot read becomes a flagged reading.
 func (s *Source) Read(m Message, scratch []Reading) Result { return s.read(m, scratch, nil) }
 
 // Explain is Read with an account, in lines, of how each decision was made.
@@ -69,13 +69,12 @@ func (s *Source) Explain(m Message) (Result, []string) {
 }
 
 func (s *Source) read(m Message, scratch []Reading, notes *account) (result Result) {
-	r := &s.reader
-	r.Source, r.message, r.notes, r.result = s, m, notes, Result{Readings: scratch[:0]}
+	var r reader
+	r.Source, r.message, r.notes, r.result.Readings = s, m, notes, scratch[:0]
 	defer func() {
 		if failure := recover(); failure != nil {
 			result = r.crashed(failure)
 		}
-		*r = reader{} // hold on to nothing of a large message
 	}()
 	r.read()
 	return r.result
