@@ -2,17 +2,13 @@ package jsontext
 
 import (
 	"bytes"
-	"errors"
 	"iter"
-	"math"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
 
-// The functions in this file take only valid, compact JSON, or nil.
+// The functions in this file are for valid, compact JSON, or nil. They check
+// nothing, so of other bytes they make nonsense, but they never panic.
 
 // IsObject reports whether a value is an object.
 func IsObject(value []byte) bool { return len(value) > 0 && value[0] == '{' }
@@ -37,10 +33,13 @@ func Children(value []byte) iter.Seq2[[]byte, []byte] {
 			var key []byte
 			if value[0] == '{' {
 				end := stringEnd(value, i)
+				if end >= len(value)-1 {
+					return
+				}
 				key, i = value[i+1:end-1], end+1
 			}
 			end := valueEnd(value, i)
-			if !yield(key, value[i:end:end]) {
+			if end > len(value) || !yield(key, value[i:end:end]) {
 				return
 			}
 			i = end + 1
@@ -56,32 +55,49 @@ func First(value []byte) []byte {
 	return nil
 }
 
+// Len measures the object, array or string that a text starts with, white space
+// included. It returns false if that does not end within the text.
+func Len(text []byte) (n int, ends bool) {
+	n = valueEnd(text, 0)
+	return n, n <= len(text)
+}
+
+// stringEnd returns the index after the string at text[i], or more than len(text) if it does not end on its line.
 func stringEnd(text []byte, i int) int {
-	for i++; text[i] != '"'; i++ {
-		if text[i] == '\\' {
+	for i++; i < len(text) && text[i] != '\n'; i++ {
+		if text[i] == '"' {
+			return i + 1
+		} else if text[i] == '\\' {
 			i++
 		}
 	}
-	return i + 1
+	return len(text) + 1
 }
 
+// valueEnd returns the index after the value at text[i], or more than len(text) if it does not end.
 func valueEnd(text []byte, i int) int {
-	for depth := 0; ; i++ {
-		switch text[i] {
-		case '"':
-			i = stringEnd(text, i) - 1
-		case '{', '[':
-			depth++
-		case '}', ']':
-			if depth--; depth < 0 {
-				return i
-			}
-		case ',':
-			if depth == 0 {
-				return i
+	switch opener := text[i]; opener {
+	case '"':
+		return stringEnd(text, i)
+	case '{', '[':
+		for depth := 0; i < len(text); i++ {
+			switch text[i] {
+			case '"':
+				i = stringEnd(text, i) - 1
+			case opener:
+				depth++
+			case opener + 2: // in ASCII, its closer
+				if depth--; depth == 0 {
+					return i + 1
+				}
 			}
 		}
+		return len(text) + 1
 	}
+	for i < len(text) && inWord[text[i]] {
+		i++
+	}
+	return i
 }
 
 // Unescape resolves the escapes in a key, or in the inside of a string.
@@ -94,96 +110,8 @@ func Unescape(inside []byte) []byte {
 
 // Text returns the content of a string, and any other value as it is written.
 func Text(value []byte) []byte {
-	if IsString(value) {
+	if IsString(value) && len(value) > 1 {
 		return Unescape(value[1 : len(value)-1])
 	}
 	return value
-}
-
-// AppendString appends text as a JSON string. Invalid UTF-8 becomes U+FFFD.
-func AppendString(dst []byte, text string) []byte {
-	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	for _, r := range text {
-		switch {
-		case r == '"' || r == '\\':
-			dst = append(dst, '\\', byte(r))
-		case r < ' ':
-			dst = append(dst, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
-		default:
-			dst = utf8.AppendRune(dst, r)
-		}
-	}
-	return append(dst, '"')
-}
-
-// AppendFloat appends the shortest number that reads back as f, or null if there is none.
-func AppendFloat(dst []byte, f float64, bits int) []byte {
-	switch size := math.Abs(f); {
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return append(dst, "null"...)
-	case size != 0 && (size < 1e-6 || size >= 1e21):
-		return strconv.AppendFloat(dst, f, 'e', -1, bits)
-	}
-	return strconv.AppendFloat(dst, f, 'f', -1, bits)
-}
-
-// AppendComma separates what follows from the last child of an open array or object.
-func AppendComma(dst []byte) []byte {
-	if last := dst[len(dst)-1]; last == '{' || last == '[' {
-		return dst
-	}
-	return append(dst, ',')
-}
-
-// AppendKey starts the next member of an open object.
-func AppendKey(dst []byte, key string) []byte {
-	return append(AppendString(AppendComma(dst), key), ':')
-}
-
-// Path names a value within another: keys, and numbers for array elements.
-type Path []string
-
-// ParsePath reads a dotted path. A backslash keeps a dot within a key.
-func ParsePath(text string) (Path, error) {
-	if strings.HasPrefix(text, "$.") || strings.Contains(text, "[0]") {
-		return nil, errors.New(`a path is keys and array indexes joined by dots, as in "data.0.time"; write it without "$." and brackets`)
-	}
-	path := Path(strings.Split(strings.ReplaceAll(text, `\.`, "\x00"), "."))
-	for i, step := range path {
-		if step == "" {
-			return nil, errors.New(`the path has an empty step; write it as in "data.0.time", with \. for a dot within a key`)
-		}
-		path[i] = strings.ReplaceAll(step, "\x00", ".")
-	}
-	return path, nil
-}
-
-// Get returns the value at the path, or nil.
-func (p Path) Get(value []byte) []byte {
-	for _, step := range p {
-		value = Child(value, step)
-	}
-	return value
-}
-
-// Child returns the member with a key, or the element with an index, or nil. Failing the exact
-// key, one in another letter case will do, but not for a single letter: t and T often differ.
-func Child(value []byte, step string) (similar []byte) {
-	index := -1
-	if IsArray(value) {
-		var err error
-		if index, err = strconv.Atoi(step); err != nil {
-			return nil
-		}
-	}
-	for key, child := range Children(value) {
-		if key = Unescape(key); key == nil && index == 0 || key != nil && string(key) == step {
-			return child
-		}
-		if index--; similar == nil && len(key) == len(step) && len(key) > 1 && strings.EqualFold(string(key), step) {
-			similar = child
-		}
-	}
-	return similar
 }

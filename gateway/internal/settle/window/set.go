@@ -6,6 +6,7 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -16,7 +17,7 @@ const step = 2048
 // ages: they come from a clock that only runs forward.
 type Set struct {
 	specs   []Spec
-	fields  []string // each spec's field as a gjson path
+	fields  []jsontext.Path // of each spec
 	table   *store.Table
 	maxKept int64
 
@@ -34,7 +35,7 @@ type Set struct {
 func NewSet(specs []Spec, table *store.Table, maxKept int64) *Set {
 	s := &Set{specs: specs, table: table, maxKept: maxKept, nextEnd: never}
 	for _, spec := range specs {
-		s.fields = append(s.fields, gjsonPath(spec.Field))
+		s.fields = append(s.fields, pathOf(spec.Field))
 	}
 	if value := table.Get(summaryKey); value != nil {
 		r := varint.Reader{Rest: value}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
@@ -37,7 +38,7 @@ func (s *Spec) Takes(topicName string, payload []byte) bool {
 // Condition compares one field of a payload with a constant.
 type Condition struct {
 	written  string
-	path     string
+	path     jsontext.Path
 	operator string
 	isNumber bool
 	number   float64
@@ -52,7 +53,7 @@ func ParseCondition(text string) (*Condition, error) {
 	if parts == nil {
 		return nil, errors.New(`write a path, one of < <= > >= == != and a value, as in "temperature >= 80"`)
 	}
-	c := &Condition{written: parts[1], path: gjsonPath(parts[1]), operator: parts[2], text: parts[3]}
+	c := &Condition{written: parts[1], path: pathOf(parts[1]), operator: parts[2], text: parts[3]}
 	if c.number, c.isNumber = finite(c.text); c.isNumber {
 		return c, nil
 	}
@@ -88,11 +89,11 @@ func (c *Condition) holds(payload []byte) bool {
 		}
 		order = cmp.Compare(value, c.number)
 	} else {
-		value := gjson.GetBytes(payload, c.path)
-		if value.Type == gjson.Null {
+		value := c.path.Get(payload)
+		if jsontext.IsNull(value) {
 			return false
 		}
-		order = cmp.Compare(value.String(), c.text)
+		order = cmp.Compare(gjson.ParseBytes(value).String(), c.text) // as text, 1.50 is "1.5"
 	}
 	switch c.operator {
 	case "<":
@@ -109,29 +110,22 @@ func (c *Condition) holds(payload []byte) bool {
 	return order == 0
 }
 
-// gjsonPath makes a dotted path literal. The path "." is the payload itself,
-// for devices that publish bare values.
-func gjsonPath(path string) string {
-	if path == "." {
-		return "@this"
+// pathOf takes all between the dots as a key, so unlike jsontext.ParsePath it refuses
+// nothing. The path "." is the payload itself, for devices that publish bare values.
+func pathOf(text string) jsontext.Path {
+	if text == "." {
+		return nil
 	}
-	keys := strings.Split(path, ".")
-	for i, key := range keys {
-		keys[i] = gjson.Escape(key)
-	}
-	return strings.Join(keys, ".")
+	return strings.Split(text, ".")
 }
 
 // numberAt also takes a number in quotes, which much firmware sends.
-func numberAt(payload []byte, path string) (float64, bool) {
-	switch value := gjson.GetBytes(payload, path); value.Type {
-	case gjson.Number:
-		return finite(value.Raw)
-	case gjson.String:
-		return finite(value.Str)
-	default:
+func numberAt(payload []byte, path jsontext.Path) (float64, bool) {
+	value := path.Get(payload)
+	if value == nil {
 		return 0, false
 	}
+	return finite(string(jsontext.Text(value)))
 }
 
 func finite(text string) (float64, bool) {
