@@ -13,7 +13,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tidemark-iot/tidemark/event/internal/column"
-	"github.com/tidemark-iot/tidemark/event/internal/jsonscan"
 )
 
 // maxColumnBytes leaves room for the most awkward records within MaxBatchBytes.
@@ -216,8 +215,7 @@ func (d *batchDecoder) nextReading(record *Record, f form, s *seriesReader) {
 	r.Flags = Flags(flags)
 
 	if payload := d.nextText(textPayload, s, r.EventTime); len(payload) > 0 {
-		d.require(jsonscan.Valid(payload), "payload is not JSON")
-		r.Payload, err = compact(append([]byte(nil), payload...))
+		r.Payload, err = compact(payload)
 		d.Fail(err)
 	}
 	var message []byte

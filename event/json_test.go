@@ -189,12 +189,19 @@ func BenchmarkAppendJSON(b *testing.B) {
 	}
 }
 
+// BenchmarkUnmarshalJSON shows what scan gains over encoding/json alone.
 func BenchmarkUnmarshalJSON(b *testing.B) {
 	line := jsonLines(site(1, 1, fixedDecimals))
-	var r Record
-	for b.Loop() {
-		if err := r.UnmarshalJSON(line); err != nil {
-			b.Fatal(err)
-		}
+	for name, unmarshal := range map[string]func([]byte) error{
+		"scan":          new(Record).UnmarshalJSON,
+		"encoding-json": func(line []byte) error { _, err := unmarshalAny(line); return err },
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := unmarshal(line); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }

@@ -1,24 +1,15 @@
 package event
 
 import (
-	"math"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 func appendUint[T ~uint64](dst []byte, n T) []byte { return strconv.AppendUint(dst, uint64(n), 10) }
 
-// appendFloat writes null for what JSON has no number for, such as a sum that overflowed.
-func appendFloat(dst []byte, f float64) []byte {
-	switch size := math.Abs(f); {
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return append(dst, "null"...)
-	case size != 0 && (size < 1e-6 || size >= 1e21):
-		return strconv.AppendFloat(dst, f, 'e', -1, 64)
-	default:
-		return strconv.AppendFloat(dst, f, 'f', -1, 64)
-	}
-}
+func appendFloat(dst []byte, f float64) []byte { return jsontext.AppendFloat(dst, f, 64) }
 
 func appendString[T ~string](dst []byte, s T) []byte {
 	return append(appendEscaped(append(dst, '"'), s), '"')

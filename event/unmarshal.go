@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // jsonRecord has the fields of every type of record.
@@ -102,6 +104,12 @@ func unmarshalAny(data []byte) (Record, error) {
 	if err := json.Unmarshal(data, &fields); err != nil {
 		return Record{}, err
 	}
+	var err error
+	if fields.Type == TypeReading && fields.Payload != nil {
+		if fields.Payload, err = compact(fields.Payload); err != nil {
+			return Record{}, err
+		}
+	}
 	return fields.record()
 }
 
@@ -158,7 +166,7 @@ func (j *jsonRecord) reading(id ID) (Reading, error) {
 		return Reading{}, errors.New("a reading needs event_time and ingest_time")
 	}
 	r := Reading{
-		Device: j.Device, Topic: j.Topic, EventID: j.EventID, Clock: j.Clock,
+		Device: j.Device, Topic: j.Topic, EventID: j.EventID, Clock: j.Clock, Payload: j.Payload,
 		EventTime: j.EventTime.value.UTC(), CorrectedTime: j.EventTime.value.UTC(), IngestTime: j.IngestTime.value.UTC(),
 	}
 	if j.CorrectedTime.present {
@@ -169,9 +177,6 @@ func (j *jsonRecord) reading(id ID) (Reading, error) {
 		return Reading{}, err
 	}
 	if r.Flags, err = parseFlags(j.Flags); err != nil {
-		return Reading{}, err
-	}
-	if r.Payload, err = compact(j.Payload); err != nil {
 		return Reading{}, err
 	}
 	message := j.PayloadBase64
@@ -192,17 +197,19 @@ func (r *Reading) restoreMessage(id ID, carried []byte) {
 	}
 }
 
-// compact keeps a payload to one line of UTF-8, whoever wrote it.
+// compact returns a copy of a payload as one line of UTF-8, whoever wrote it.
 func compact(payload []byte) ([]byte, error) {
-	if !utf8.Valid(payload) {
-		return nil, errors.New("payload is not UTF-8")
-	}
-	if !bytes.ContainsAny(payload, " \t\r\n") {
-		return payload, nil
+	if value, ok := jsontext.Strict(payload, nil); ok {
+		return bytes.Clone(value), nil
 	}
 	var out bytes.Buffer
-	err := json.Compact(&out, payload)
-	return out.Bytes(), err
+	switch {
+	case json.Compact(&out, payload) != nil: // it takes deeper nesting than jsontext does
+		return nil, errors.New("payload is not JSON")
+	case !utf8.Valid(payload):
+		return nil, errors.New("payload is not UTF-8")
+	}
+	return out.Bytes(), nil
 }
 
 func parseFlags(names []string) (Flags, error) {

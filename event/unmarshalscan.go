@@ -7,113 +7,104 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidemark-iot/tidemark/event/internal/jsonscan"
+	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // scan reads a reading or a watermark as encoding/json would, in a fraction of the
 // time, which sets a collector's speed. It gives up on all that is rare or wrong.
 func (j *jsonRecord) scan(data []byte) bool {
-	s := jsonscan.Scanner{Text: data}
-	for more := s.Take('{'); more; {
-		key, ok := s.Plain()
-		if !ok || !s.Take(':') || !j.scanField(&s, key) {
-			return false
-		}
-		if !s.Take(',') {
-			return s.Take('}') && s.Done()
-		}
-	}
-	return false
+	ok := true
+	object, valid := jsontext.Strict(data, func(key, value []byte) { ok = ok && j.scanField(key, value) })
+	return valid && ok && jsontext.IsObject(object)
 }
 
-func (j *jsonRecord) scanField(s *jsonscan.Scanner, key []byte) (ok bool) {
+func (j *jsonRecord) scanField(key, value []byte) (ok bool) {
 	switch string(key) {
 	case "type":
-		j.Type, ok = scanString(s, TypeReading)
+		j.Type, ok = scanString(value, TypeReading)
 	case "id":
-		j.ID, ok = scanString(s, "")
+		j.ID, ok = scanString(value, "")
 	case "gateway":
-		j.Gateway.value, ok = scanString(s, "")
+		j.Gateway.value, ok = scanString(value, "")
 		j.Gateway.present = true
 	case "offset":
-		n, err := strconv.ParseUint(string(s.Value()), 10, 64)
+		n, err := strconv.ParseUint(string(value), 10, 64)
 		j.Offset, ok = optional[Offset]{Offset(n), true}, err == nil
 	case "processing_time":
-		at := scanTime(s)
-		j.ProcessingTime, ok = at.value, at.present
+		j.ProcessingTime, ok = scanTime(value)
 	case "time":
-		j.Time = scanTime(s)
-		ok = j.Time.present
+		j.Time.value, ok = scanTime(value)
+		j.Time.present = true
 	default:
-		ok = j.scanReadingField(s, key)
+		ok = j.scanReadingField(key, value)
 	}
 	return ok
 }
 
-func (j *jsonRecord) scanReadingField(s *jsonscan.Scanner, key []byte) (ok bool) {
+func (j *jsonRecord) scanReadingField(key, value []byte) (ok bool) {
 	var err error
 	switch string(key) {
 	case "device":
-		j.Device, ok = scanString(s, j.Topic)
+		j.Device, ok = scanString(value, j.Topic)
 	case "topic":
-		j.Topic, ok = scanString(s, j.Device)
+		j.Topic, ok = scanString(value, j.Device)
 	case "event_time":
-		j.EventTime = scanTime(s)
-		ok = j.EventTime.present
+		j.EventTime.value, ok = scanTime(value)
+		j.EventTime.present = true
 	case "corrected_time":
-		j.CorrectedTime = scanTime(s)
-		ok = j.CorrectedTime.present
+		j.CorrectedTime.value, ok = scanTime(value)
+		j.CorrectedTime.present = true
 	case "ingest_time":
-		j.IngestTime = scanTime(s)
-		ok = j.IngestTime.present
+		j.IngestTime.value, ok = scanTime(value)
+		j.IngestTime.present = true
 	case "clock":
-		j.Clock, ok = scanString(s, Synced)
+		j.Clock, ok = scanString(value, Synced)
 	case "clock_error_ms":
-		j.ClockError, err = strconv.ParseInt(string(s.Value()), 10, 64)
+		j.ClockError, err = strconv.ParseInt(string(value), 10, 64)
 		ok = err == nil
 	case "event_id":
-		j.EventID, ok = scanString(s, "")
+		j.EventID, ok = scanString(value, "")
 	case "flags":
-		j.Flags, ok = scanStrings(s)
+		j.Flags, ok = scanStrings(value)
 	case "payload":
-		j.Payload = bytes.Clone(s.Value())
-		ok = j.Payload != nil
+		j.Payload, ok = bytes.Clone(value), true
 	case "payload_text":
-		j.PayloadText.value, ok = scanString(s, "")
+		j.PayloadText.value, ok = scanString(value, "")
 		j.PayloadText.present = true
 	case "payload_base64":
-		text, plain := s.Plain()
-		j.PayloadBase64, err = base64.StdEncoding.AppendDecode([]byte{}, text)
-		ok = plain && err == nil
+		j.PayloadBase64, err = base64.StdEncoding.AppendDecode([]byte{}, jsontext.Text(value))
+		ok = jsontext.IsString(value) && err == nil
 	}
 	return ok
 }
 
 // scanString saves an allocation if the string equals likely.
-func scanString[T ~string](s *jsonscan.Scanner, likely T) (_ T, ok bool) {
-	if text, ok := s.Plain(); ok && string(text) == string(likely) {
-		return likely, true
-	} else if ok {
+func scanString[T ~string](value []byte, likely T) (_ T, ok bool) {
+	if !jsontext.IsString(value) {
+		return "", false
+	}
+	if text := value[1 : len(value)-1]; bytes.IndexByte(text, '\\') < 0 {
+		if string(text) == string(likely) {
+			return likely, true
+		}
 		return T(text), true
 	}
-	var unquoted string
-	quoted := s.Value()
-	ok = len(quoted) > 0 && quoted[0] == '"' && json.Unmarshal(quoted, &unquoted) == nil
+	var unquoted string // jsontext.Text reads half a surrogate pair in another way
+	ok = json.Unmarshal(value, &unquoted) == nil
 	return T(unquoted), ok
 }
 
-func scanStrings(s *jsonscan.Scanner) (all []string, ok bool) {
-	for more := s.Take('['); more; more = s.Take(',') {
-		text, ok := scanString(s, "")
-		if all = append(all, text); !ok || s.Take(']') {
-			return all, ok
+func scanStrings(array []byte) (all []string, ok bool) {
+	for _, value := range jsontext.Children(array) {
+		text, ok := scanString(value, "")
+		if all = append(all, text); !ok {
+			return nil, false
 		}
 	}
-	return nil, false
+	return all, jsontext.IsArray(array)
 }
 
-func scanTime(s *jsonscan.Scanner) (at optional[time.Time]) {
-	text, ok := s.Plain()
-	at.present = ok && at.value.UnmarshalText(text) == nil
-	return at
+func scanTime(value []byte) (at time.Time, ok bool) {
+	ok = jsontext.IsString(value) && at.UnmarshalText(value[1:len(value)-1]) == nil
+	return at, ok
 }

@@ -1,8 +1,12 @@
 package event
 
 import (
+	"bytes"
+	"encoding/json"
 	"reflect"
+	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 // requireScanAgrees reports whether scan took the text.
@@ -47,4 +51,18 @@ func FuzzScan(f *testing.F) {
 		f.Add([]byte(`{"type":"reading",` + head + "," + times + "," + rest + "}\n"))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) { requireScanAgrees(t, text) })
+}
+
+// jsontext gives up on deep nesting sooner than encoding/json, which then decides.
+func FuzzCompact_AgreesWithTheStandardLibrary(f *testing.F) {
+	for _, seed := range []string{` { "a" : [ 1 , "b c" ] } `, `{"a":1,}`, "\"\xff\"", strings.Repeat("[ ", 300) + strings.Repeat("]", 300)} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		var want bytes.Buffer
+		valid := json.Compact(&want, payload) == nil && utf8.Valid(payload)
+		if got, err := compact(payload); (err == nil) != valid || valid && !bytes.Equal(got, want.Bytes()) {
+			t.Fatalf("%q: got %q, %v", payload, got, err)
+		}
+	})
 }

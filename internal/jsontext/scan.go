@@ -61,6 +61,13 @@ func (s *Scanner) Next(visit Visitor) (value []byte, reached int, err error) {
 	return nil, reached, ErrSyntax
 }
 
+// Strict returns a text without its white space, if it is one value that needs no repair. visit may be nil.
+func Strict(text []byte, visit Visitor) (value []byte, ok bool) {
+	s := Scanner{src: text}
+	value, _, err := s.Next(visit)
+	return value, err == nil && len(s.Rest()) == 0 && !s.Repaired
+}
+
 // mark is the length of the current value's output so far.
 func (s *Scanner) mark() int { return len(s.out) - s.base + s.pos - s.copied }
 
@@ -89,10 +96,13 @@ func (s *Scanner) replace(n int, text string) {
 	s.out, s.Repaired = append(s.out, text...), true
 }
 
-// peek returns the first byte of the next token, or 0 at the end.
-func (s *Scanner) peek() byte {
-	if s.pos < len(s.src) && startsToken[s.src[s.pos]] {
-		return s.src[s.pos]
+// peek returns the first byte of the next token, or 0 at the end. It is just small enough to be inlined.
+func (s *Scanner) peek() (c byte) {
+	if s.pos < len(s.src) {
+		c = s.src[s.pos]
+	}
+	if startsToken[c] {
+		return
 	}
 	return s.peekPastFiller()
 }
@@ -129,10 +139,13 @@ func (s *Scanner) container(closer byte, depth int, visit Visitor) bool {
 		if closer == '}' && !s.member(depth, visit) || closer == ']' && !s.value(depth+1, nil) {
 			return false
 		}
-		if c := s.peek(); c == ',' {
-			s.comma(closer)
-		} else if c != closer {
+		switch c := s.peek(); {
+		case c != ',' && c != closer:
 			return false
+		case c == ',' && s.pos+1 < len(s.src) && s.src[s.pos+1] == '"': // the usual case, spared a call
+			s.pos++
+		case c == ',':
+			s.comma(closer)
 		}
 	}
 	s.pos++

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"unicode/utf8"
 )
@@ -44,6 +45,42 @@ func FuzzScanner(f *testing.F) {
 		}
 		if !slices.Equal(visited, walked) {
 			t.Fatalf("%q: visited %q, walked %q", data, visited, walked)
+		}
+	})
+}
+
+func FuzzStrict_AgreesWithTheStandardLibrary(f *testing.F) {
+	for _, text := range []string{
+		``, ` `, `0`, `-0.5e+3`, `01`, `-`, `1.`, `.5`, `1e`, `1E-2`, `+1`, `true`, `tru`, `nulll`, `"é\u00e9\n\/"`, `"\u00g0"`, `"\u12`, `"\x"`, `"\`,
+		"\"\n\"", "\"\xff\"", "1\x00", `{}`, `[ ]`, `[1,]`, `[,1]`, `{"a":1,}`, `{"a" 1}`, `{a:1}`, `[1}`, ` { "a" : [ 1 , {"b":null} ] } `, `1 2`,
+		strings.Repeat("[", 100) + strings.Repeat("]", 100),
+	} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		_, got := Strict(text, nil)
+		want := json.Valid(text) && utf8.Valid(text)
+		deep := strings.Count(string(text), "[")+strings.Count(string(text), "{") > MaxDepth
+		if got != want && (got || !deep) {
+			t.Fatalf("%q: got %v, want %v", text, got, want)
+		}
+	})
+}
+
+func FuzzWalk_BearsAnyBytes(f *testing.F) {
+	for _, seed := range []string{`"`, `{"`, `{"}`, `{"a"}`, `{"a":}`, `{"a":"\}`, `[[]`, `[,]`, `{a}`, "[\"\n\"]"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		Text(data)
+		Text(Path{"a", "0"}.Get(data))
+		for _, child := range Children(data) {
+			Text(child)
+		}
+		if value, ok := Strict(data, nil); ok {
+			if n, ends := Len(append(value[:len(value):len(value)], "\n}]"...)); n != len(value) || !ends {
+				t.Fatalf("%q has the length %d, %t", value, n, ends)
+			}
 		}
 	})
 }

@@ -22,6 +22,16 @@ func byteSet(has func(byte) bool) (set [256]bool) {
 	return set
 }
 
+// span counts the bytes at the start of a text that are in a set.
+func span(text []byte, set *[256]bool) int {
+	for i, c := range text {
+		if !set[c] {
+			return i
+		}
+	}
+	return len(text)
+}
+
 func isDigit(c byte) bool { return c-'0' <= 9 }
 
 // skipFiller passes over white space, comments, and bytes that no token can hold.
@@ -54,22 +64,28 @@ func commentLen(text []byte) int {
 	return len(text) - len(after)
 }
 
-// quoted reads a string. Single quotes are what Python's str(dict) prints.
+// quoted reads a string.
 func (s *Scanner) quoted(quote byte) bool {
+	rest := s.src[s.pos+1:]
+	if n := span(rest, &plainText); n < len(rest) && rest[n] == '"' && quote == '"' {
+		s.pos += n + 2
+		return true
+	}
+	return s.unusualString(quote)
+}
+
+// unusualString reads one that is not plain ASCII in double quotes. Single quotes are what Python's str(dict) prints.
+func (s *Scanner) unusualString(quote byte) bool {
 	s.quoteMark(quote)
 	for {
-		src, i := s.src, s.pos
-		for i < len(src) && plainText[src[i]] {
-			i++
-		}
-		if s.pos = i; i == len(src) {
+		if s.pos += span(s.src[s.pos:], &plainText); s.pos == len(s.src) {
 			return false
 		}
-		if src[i] == quote {
+		if s.src[s.pos] == quote {
 			s.quoteMark(quote)
 			return true
 		}
-		s.special(src[i:])
+		s.special(s.src[s.pos:])
 	}
 }
 
@@ -113,11 +129,8 @@ func (s *Scanner) escape(rest []byte) {
 }
 
 func (s *Scanner) word() []byte {
-	src, end := s.src, s.pos
-	for end < len(src) && inWord[src[end]] {
-		end++
-	}
-	return src[s.pos:end]
+	rest := s.src[s.pos:]
+	return rest[:span(rest, &inWord)]
 }
 
 func (s *Scanner) bareKey() bool {
@@ -129,8 +142,13 @@ func (s *Scanner) bareKey() bool {
 }
 
 func (s *Scanner) scalar() bool {
+	rest := s.src[s.pos:]
+	if n := numberLen(rest); n > 0 && (n == len(rest) || !inWord[rest[n]]) {
+		s.pos += n
+		return true
+	}
 	word := s.word()
-	if IsNumber(word) || string(word) == "true" || string(word) == "false" || string(word) == "null" {
+	if string(word) == "true" || string(word) == "false" || string(word) == "null" {
 		s.pos += len(word)
 		return true
 	}
@@ -165,7 +183,10 @@ func repairScalar(word string) (string, bool) {
 }
 
 // IsNumber reports whether text is a number as JSON spells it.
-func IsNumber(text []byte) bool {
+func IsNumber(text []byte) bool { return len(text) > 0 && numberLen(text) == len(text) }
+
+// numberLen measures the number that a text starts with, or returns 0.
+func numberLen(text []byte) int {
 	i := 0
 	digits := func() bool {
 		from := i
@@ -183,12 +204,12 @@ func IsNumber(text []byte) bool {
 	}
 	take('-', '-')
 	if !take('0', '0') && !digits() || take('.', '.') && !digits() {
-		return false
+		return 0
 	}
 	if take('e', 'E') {
 		if take('+', '-'); !digits() {
-			return false
+			return 0
 		}
 	}
-	return i == len(text)
+	return i
 }

@@ -55,8 +55,8 @@ func First(value []byte) []byte {
 	return nil
 }
 
-// Len measures the object, array or string that a text starts with, white space
-// included. It returns false if that does not end within the text.
+// Len measures the value that a text starts with, which need not be compact. It
+// returns false if that does not end within the text, which must not be empty.
 func Len(text []byte) (n int, ends bool) {
 	n = valueEnd(text, 0)
 	return n, n <= len(text)
@@ -94,10 +94,7 @@ func valueEnd(text []byte, i int) int {
 		}
 		return len(text) + 1
 	}
-	for i < len(text) && inWord[text[i]] {
-		i++
-	}
-	return i
+	return i + span(text[i:], &inWord)
 }
 
 // Unescape resolves the escapes in a key, or in the inside of a string.

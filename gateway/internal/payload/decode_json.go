@@ -34,10 +34,8 @@ func (r *reader) decodeJSON(data []byte) ([]format.Item, error) {
 // bareValue returns a lone number, string or literal. None is repaired: "nan" and "007" are text.
 func (r *reader) bareValue(data []byte) []byte {
 	text := format.PlainText(data)
-	var scanner jsontext.Scanner
-	scanner.Reset(text)
-	value, _, err := scanner.Next(nil)
-	if err != nil || len(scanner.Rest()) > 0 || scanner.Repaired {
+	value, ok := jsontext.Strict(text, nil)
+	if !ok {
 		return nil
 	}
 	r.result.Verbatim = r.result.Verbatim || len(text) != len(data)
