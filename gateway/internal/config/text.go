@@ -1,42 +1,21 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"regexp"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/tidemark-iot/tidemark/internal/plaintext"
 )
 
 // decodeText turns a file as any editor saves it into UTF-8 with LF line ends.
 // Bytes of another encoding become U+FFFD, which is harmless in a comment.
 func decodeText(data []byte) string {
-	text := strings.ToValidUTF8(string(data), string(utf8.RuneError))
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	text = strings.TrimRight(strings.TrimLeft(text, "\ufeff"), "\x00\x1a")
+	text := strings.ToValidUTF8(string(plaintext.Trim(plaintext.FromUTF16(data))), string(utf8.RuneError))
 	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\n\ufeff", "\n").Replace(text)
-}
-
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
 }
 
 // syntaxError explains why text is not TOML. It quotes nothing after the key,

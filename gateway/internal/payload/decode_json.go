@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/plaintext"
 )
 
 // maxStray is how many bytes of noise may stand before or between objects.
@@ -13,8 +14,8 @@ const maxStray = 8
 
 // decodeJSON gives an item for each value, and one with no JSON for each broken line.
 func (r *reader) decodeJSON(data []byte) ([]format.Item, error) {
-	if text := format.FromUTF16(data); text != nil {
-		data, r.result.Verbatim = text, true
+	if format.IsUTF16(data) {
+		data, r.result.Verbatim = plaintext.FromUTF16(data), true
 	}
 	r.scanner.Reset(data)
 	rest := r.scanner.Rest()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"strings"
+
+	"github.com/tidemark-iot/tidemark/internal/plaintext"
 )
 
 // lines gives a file's lines, and counts them.
@@ -27,7 +29,7 @@ func (l *lines) next() (string, error) {
 	l.line = l.count
 	if l.scanner.Scan() {
 		// Files that were joined have a mark each.
-		return strings.TrimPrefix(l.asUTF8(l.scanner.Bytes()), byteOrderMark), nil
+		return strings.TrimPrefix(string(l.asUTF8(l.scanner.Bytes())), plaintext.ByteOrderMark), nil
 	}
 	switch err := l.scanner.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
+	"github.com/tidemark-iot/tidemark/internal/plaintext"
 )
 
 // objects reads JSON objects, whether one to a line, indented, or in an array.
@@ -60,7 +60,7 @@ func (o *objects) seek() error {
 			return err
 		case c == '\r' || c == '\n':
 			inComment = false
-		case inComment || strings.IndexByte(" \t,[]"+byteOrderMark, c) >= 0:
+		case inComment || strings.IndexByte(" \t,[]"+plaintext.ByteOrderMark, c) >= 0:
 		case c == '#' || c == '`' || c == '/':
 			inComment = true
 		case c == '{':
@@ -97,9 +97,7 @@ func (o *objects) gather() error {
 		}
 		o.object = append(o.object, c)
 	}
-	if !utf8.Valid(o.object) {
-		o.object = []byte(o.asUTF8(o.object))
-	}
+	o.object = o.asUTF8(o.object)
 	return nil
 }
 

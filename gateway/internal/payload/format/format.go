@@ -5,14 +5,12 @@ package format
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/internal/plaintext"
 )
 
 // MaxReadings is how many readings one message may hold.
@@ -76,36 +74,19 @@ func (found *items) add(item Item) error {
 // OverLimit reports whether an error says that a message is too big, rather than malformed.
 func OverLimit(err error) bool { return errors.Is(err, ErrTooMany) || errors.Is(err, ErrTooLarge) }
 
-// FromUTF16 converts text that Windows programs wrote. It returns nil for anything else.
-func FromUTF16(data []byte) []byte {
-	var order binary.ByteOrder = binary.LittleEndian
-	switch {
-	case len(data) < 4:
-		return nil
-	case data[0] == 0xff && data[1] == 0xfe:
-		data = data[2:]
-	case data[0] == 0xfe && data[1] == 0xff:
-		order, data = binary.BigEndian, data[2:]
-	case data[0] != '{' && data[0] != '[' || data[1] != 0 || data[3] != 0:
-		return nil
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	text := make([]byte, 0, len(units))
-	for _, r := range utf16.Decode(units) {
-		text = utf8.AppendRune(text, r)
-	}
-	return text
+// IsUTF16 reports whether a message is text that a Windows program wrote. Many are
+// binary, so one with no byte order mark counts only if it starts as JSON does.
+func IsUTF16(data []byte) bool {
+	return len(data) >= 4 && (string(data[:2]) == "\xff\xfe" || string(data[:2]) == "\xfe\xff" ||
+		(data[0] == '{' || data[0] == '[') && data[1] == 0 && data[3] == 0)
 }
 
 // PlainText removes what text picks up on its way: UTF-16, a byte order mark, a final NUL.
 func PlainText(data []byte) []byte {
-	if text := FromUTF16(data); text != nil {
-		data = text
+	if IsUTF16(data) {
+		data = plaintext.FromUTF16(data)
 	}
-	return bytes.TrimRight(bytes.TrimLeft(data, "\ufeff"), "\x00\x1a")
+	return plaintext.Trim(data)
 }
 
 // unixLines makes every line end in a line feed alone.

@@ -14,7 +14,7 @@ var errInflux = errors.New("it is not InfluxDB line protocol")
 // Influx gives an item for each line: {"measurement", "tags", "fields", "timestamp"}.
 // A malformed line gives an item with no JSON, as long as at least half of them are good.
 func Influx(data []byte) ([]Item, error) {
-	if bytes.IndexByte(data, '=') < 0 && FromUTF16(data) == nil {
+	if bytes.IndexByte(data, '=') < 0 && !IsUTF16(data) {
 		return nil, errInflux
 	}
 	found, good, wasted := itemsFor(data), 0, 0
