@@ -21,10 +21,9 @@ require (
 	golang.org/x/sync v0.23.0
 	golang.org/x/sys v0.48.0
 	golang.org/x/term v0.46.0
+	golang.org/x/text v0.42.0
 	google.golang.org/protobuf v1.36.11
 )
-
-require golang.org/x/text v0.42.0
 
 require (
 	github.com/gorilla/websocket v1.5.3 // indirect

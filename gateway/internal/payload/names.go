@@ -142,7 +142,7 @@ var endings = func() (table [32]uint32) {
 	return table
 }()
 
-// mayBeKnown judges a key, as written, by its last two bytes.
+// mayBeKnown looks at only the last two bytes of a key, as written.
 func mayBeKnown(key []byte) bool {
 	if len(key) < 2 {
 		return true

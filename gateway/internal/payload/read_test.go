@@ -215,7 +215,7 @@ func TestRead_ClockAndSent(t *testing.T) {
 		{`sent_field = "s"`, `{"ts":1772445780,"s":"` + later + `"}`, time.Unix(1772445780, 0), time.Unix(1772445840, 0)},
 		{`sent_field = "s" & time_format = "uptime_ms"`, `{"ts":1500,"s":4000}`, time.UnixMilli(1500), time.Unix(4, 0)},
 		{`sent_field = "s"`, `{"ts":15,"s":1772445840}`, time.Unix(15, 0), time.Time{}},
-		{"", `{"ts":"0001-01-01T00:00:00Z"}`, oldestClock, time.Time{}},
+		{"", `{"ts":"0001-01-01T00:00:00Z"}`, time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC), time.Time{}},
 		{`sent_field = "s"`, `{"s":1772445840}`, time.Time{}, time.Time{}},
 		{"", `[{"n":"a","v":1,"t":-5}]`, time.Time{}, time.Time{}},
 	} {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
@@ -28,10 +27,6 @@ type reader struct {
 	fixedNames []string // the clipped parts of the device's name that the payload does not affect
 	topicName  string
 }
-
-// oldestClock is the zero of Windows and OPC UA. Older zeros are moved up to it,
-// for the year 1 would pass for no time at all.
-var oldestClock = time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func (r *reader) read() {
 	items, err := r.decode()
@@ -152,7 +147,7 @@ func (r *reader) date(reading *Reading, found *finding) {
 			r.problem(fmt.Sprintf("cannot read the time %.60s in %s: %v", found.value, found.place(), found.err))
 		}
 	case absolute:
-		reading.Clock = clockOf(found.Parsed)
+		reading.Clock = found.Clock()
 		if found.Unset() {
 			reading.Flags = event.FlagClockUnset
 			if r.result.Problem == "" {
@@ -168,13 +163,6 @@ func (r *reader) date(reading *Reading, found *finding) {
 	}
 }
 
-func clockOf(p timetext.Parsed) time.Time {
-	if p.Time.Unix() < oldestClock.Unix() {
-		return oldestClock
-	}
-	return p.Time
-}
-
 // setSent leaves out a time that cannot be compared with the reading's: one clock set, the other not.
 func (r *reader) setSent(reading *Reading, value []byte) {
 	if reading.Clock.IsZero() || jsontext.IsNull(value) {
@@ -185,6 +173,6 @@ func (r *reader) setSent(reading *Reading, value []byte) {
 		sent = r.parse(value, &detectTime, r.zone)
 	}
 	if sent.kind == absolute && sent.Unset() == (reading.Flags == event.FlagClockUnset) {
-		reading.Sent = clockOf(sent.Parsed)
+		reading.Sent = sent.Clock()
 	}
 }

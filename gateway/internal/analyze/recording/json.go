@@ -1,9 +1,9 @@
 package recording
 
 import (
-	"bufio"
-	"errors"
-	"io"
+	"bytes"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/tidemark-iot/tidemark/event"
@@ -14,98 +14,69 @@ import (
 // objects reads JSON objects, whether one to a line, indented, or in an array.
 type objects struct {
 	*reader
-	text     *bufio.Reader
-	breaks   int // line breaks so far
-	previous byte
-	object   []byte
+	measured int // how much of the next object has been searched for its end
 	payload  []byte
-	scanner  jsontext.Scanner
 	meanings map[string]column // of the keys seen
 	checked  bool              // a row has shown that the columns exist
 }
 
-func (r *reader) readJSON(text *bufio.Reader) error {
-	o := &objects{reader: r, text: text, meanings: map[string]column{}}
-	for {
-		if err := o.seek(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if err := o.gather(); err != nil {
-			return err
-		}
-		if err := o.readObject(); err != nil {
-			return err
-		}
-	}
-}
+const (
+	betweenObjects = " \t,[]" + plaintext.ByteOrderMark
+	commentStarts  = "#/`" // a code fence is passed over as a comment is
+)
 
-func (o *objects) nextByte() (byte, error) {
-	c, err := o.text.ReadByte()
-	if c == '\r' || c == '\n' && o.previous != '\r' {
-		o.breaks++
-	}
-	o.previous = c
-	return c, err
-}
+// jsonStart is an object or an empty array, after any blank lines and comments.
+var jsonStart = regexp.MustCompile(`^(?:[ \t\r\n[]|[` + commentStarts + `][^\r\n]*[\r\n])*(?:\{|\[\s*\])`)
 
-// seek reads up to and past the brace that opens the next object.
-func (o *objects) seek() error {
-	for inComment := false; ; {
-		c, err := o.nextByte()
-		o.line = o.breaks + 1
+func (r *reader) readJSON() error {
+	o := &objects{reader: r, meanings: map[string]column{}}
+	r.input.Split(o.split)
+	for r.line = 1; r.input.Scan(); {
+		text := bytes.TrimLeft(r.input.Bytes(), betweenObjects)
 		switch {
-		case err != nil:
-			return err
-		case c == '\r' || c == '\n':
-			inComment = false
-		case inComment || strings.IndexByte(" \t,[]"+plaintext.ByteOrderMark, c) >= 0:
-		case c == '#' || c == '`' || c == '/':
-			inComment = true
-		case c == '{':
-			return nil
+		case jsontext.IsObject(text):
+			if err := o.readObject(r.asUTF8(text)); err != nil {
+				return err
+			}
+			r.line += bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+		case len(text) == 0 || strings.IndexByte(commentStarts, text[0]) >= 0:
+			r.line++
 		default:
-			more, _ := o.text.Peek(40)
-			start, _, _ := strings.Cut(string(append([]byte{c}, more...)), "\n")
-			return o.errorf("%q is not a JSON object; remove it", strings.TrimSpace(start))
+			return r.errorf("%.41q is not a JSON object; remove it", bytes.TrimSpace(text))
 		}
 	}
-}
-
-// gather reads up to the brace that closes the object.
-func (o *objects) gather() error {
-	o.object = append(o.object[:0], '{')
-	inString, escaped := false, false
-	for depth := 1; depth > 0; {
-		c, err := o.nextByte()
-		switch {
-		case errors.Is(err, io.EOF) || len(o.object) > maxRow || inString && c == '\n':
-			return o.errorf("the object %.40q… does not end; if the line was cut short, remove it", o.object)
-		case err != nil:
-			return o.errorf("%v", err)
-		case escaped:
-			escaped = false
-		case c == '"':
-			inString = !inString
-		case inString:
-			escaped = c == '\\'
-		case c == '{':
-			depth++
-		case c == '}':
-			depth--
-		}
-		o.object = append(o.object, c)
+	if err := r.input.Err(); err != nil {
+		return r.errorf("%v", err)
 	}
-	o.object = o.asUTF8(o.object)
 	return nil
 }
 
-func (o *objects) readObject() error {
-	o.scanner.Reset(o.object)
-	object, reached, err := o.scanner.Next(nil)
+// split is a bufio.SplitFunc that gives an object, or else the rest of a line.
+func (o *objects) split(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	object, last := bytes.TrimLeft(data, betweenObjects), atEOF || len(data) >= maxRow
+	if !jsontext.IsObject(object) {
+		return splitLines(data, atEOF)
+	}
+	if len(object) < 2*o.measured && !last { // so that short reads do not take quadratic time
+		return 0, nil, nil
+	}
+	n, ends := jsontext.Len(object)
+	if ends {
+		o.measured = 0
+		return len(data) - len(object) + n, object[:n], nil
+	}
+	if o.measured = len(object); last {
+		err = fmt.Errorf("the object %.40q… does not end; if the line was cut short, remove it", object)
+	}
+	return 0, nil, err
+}
+
+func (o *objects) readObject(text []byte) error {
+	var scanner jsontext.Scanner
+	scanner.Reset(text)
+	object, reached, err := scanner.Next(nil)
 	if err != nil {
-		return o.errorf("%v, near %.40q; correct or remove the line", err, o.object[max(0, min(reached, len(o.object))-10):])
+		return o.errorf("%v, near %.40q; correct or remove the line", err, text[max(0, min(reached, len(text))-10):])
 	}
 	if kind, isRecord := recordType(object); isRecord {
 		return o.readRecord(kind, object)

@@ -51,10 +51,12 @@ func Read(input io.Reader, options Options, visit func(*Row) error) error {
 	for _, name := range options.Fields {
 		r.watches[name] = &watch{name: name}
 	}
-	if startsJSON(text) {
-		err = r.readJSON(text)
+	r.input = bufio.NewScanner(text)
+	r.input.Buffer(make([]byte, readSize), maxRow)
+	if head, _ := text.Peek(4096); jsonStart.Match(head) { // a failure comes again at the next read
+		err = r.readJSON()
 	} else {
-		err = r.readTable(text)
+		err = r.readTable()
 	}
 	switch {
 	case err != nil:
@@ -72,6 +74,7 @@ const maxRow = 16 << 20
 
 type reader struct {
 	Options
+	input   *bufio.Scanner
 	visit   func(*Row) error
 	noted   map[noteKind]bool
 	watches map[string]*watch
@@ -130,24 +133,4 @@ func (r *reader) emitValues(v *values, rest []byte) (err error) {
 		return err
 	}
 	return r.emit(row)
-}
-
-// startsJSON looks past blank lines, comments and a code fence.
-func startsJSON(text *bufio.Reader) bool {
-	head, _ := text.Peek(4096) // a failure comes again at the next read
-	inArray := false
-	for i := 0; i < len(head); i++ {
-		switch head[i] {
-		case ' ', '\t', '\r', '\n':
-		case '#', '`', '/':
-			for i < len(head) && head[i] != '\n' && head[i] != '\r' {
-				i++
-			}
-		case '[':
-			inArray = true
-		default:
-			return head[i] == '{' || inArray && head[i] == ']'
-		}
-	}
-	return false
 }

@@ -77,6 +77,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"total of times": {plain + "Total,3544891202,3544891204,3.5\n", `line 4: the row "Total"`},
 		"no zone":        {replaced("T1", " 1", "Z", ""), "add --timezone"},
 		"JSON Lines":     {input: "\ufeff" + object + "\r\n\r\n" + other},
+		"JSON comments":  {input: "```json\n// two\r" + object + " # rows\n" + other + "\n```"},
 		"JSON array":     {input: "[\n" + strings.ReplaceAll(object, ",", ",\n  ") + ",\n" + other + "]"},
 	} {
 		got, notes, err := read(c.input, Options{})
@@ -161,7 +162,10 @@ func TestErrorsNameLineValueAndFix(t *testing.T) {
 		object + "\n" + other[:20]:               "line 2: the object…does not end",
 		object + "\n\nhello":                     `line 3: "hello" is not a JSON object`,
 		object + "\n{\"a\" 1}":                   "line 2: it is not valid JSON",
-		`{"id":"a"}`:                             `line 1: there is no column "device" or`,
+		other[:20] + "\n" + object:               "line 1: the object…does not end",
+		"[\r\n" + strings.ReplaceAll(object, ",", ",\r\n") + ",\r{\"a\" 1}]": "line 6: it is not valid JSON",
+		"[ ]":        "no readings",
+		`{"id":"a"}`: `line 1: there is no column "device" or`,
 
 		replaced(",", ";", "1.5", "1.500", ",2\n", ";2\n") + "b;1772445605;1772445605;2,5": `line 4: "2,5"…"1.500" on line 2…--decimal`,
 	} {
@@ -170,6 +174,15 @@ func TestErrorsNameLineValueAndFix(t *testing.T) {
 			if err == nil || !strings.Contains(err.Error(), part) {
 				t.Errorf("%q: %v; want %q", input, err, part)
 			}
+		}
+	}
+}
+
+func TestRefusesARowPastTheLimit(t *testing.T) {
+	for start, want := range map[string]string{header: "line 2: it is over 16 MiB", object + "\n{": "line 2: the object"} {
+		err := Read(strings.NewReader(start+strings.Repeat("1", maxRow+1)), Options{}, func(*Row) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.200v; want %q", err, want)
 		}
 	}
 }

@@ -8,13 +8,14 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/tidemark-iot/tidemark/internal/csvtext"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
 // table reads CSV.
 type table struct {
-	*lines
-	delimiter byte
+	lines
+	delimiter rune
 	header    []string
 	fields    []field
 	payload   []byte
@@ -28,15 +29,15 @@ type field struct {
 	watch   *watch // nil unless a window looks at it
 }
 
-func (r *reader) readTable(text io.Reader) error {
-	t := &table{lines: newLines(r, text)}
+func (r *reader) readTable() error {
+	r.input.Split(splitLines)
+	t := &table{lines: lines{reader: r}}
 	if err := t.findHeader(); err != nil {
 		return err
 	}
 	if err := t.nameFields(); err != nil {
 		return err
 	}
-	var cells []string
 	for {
 		line, err := t.next()
 		if errors.Is(err, io.EOF) {
@@ -44,7 +45,8 @@ func (r *reader) readTable(text io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if cells, err = t.cells(cells, line, t.delimiter); err != nil {
+		cells, err := t.cells(line, t.delimiter)
+		if err != nil {
 			return err
 		}
 		if err := t.readRow(cells); err != nil {
@@ -68,8 +70,8 @@ func (t *table) findHeader() error {
 		} else if err != nil {
 			return err
 		}
-		for _, delimiter := range []byte(",;\t|") {
-			names, _ := splitCells(nil, line, delimiter)
+		for _, delimiter := range ",;\t|" {
+			names, _ := csvtext.Split(line, delimiter)
 			absent := t.Columns.missing(names)
 			if len(absent) == 0 {
 				t.delimiter, t.header = delimiter, names

@@ -52,17 +52,3 @@ func (r *reader) asUTF8(text []byte) []byte {
 	r.note("encoding", "this is not UTF-8, so it is read as Windows-1252; if names look wrong, save the file as UTF-8")
 	return plaintext.FromWindows1252(text)
 }
-
-// splitLines is a bufio.SplitFunc for LF, CRLF and CR.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	end := bytes.IndexAny(data, "\r\n")
-	switch {
-	case end < 0 && atEOF && len(data) > 0:
-		return len(data), data, nil
-	case end < 0 || data[end] == '\r' && end+1 == len(data) && !atEOF:
-		return 0, nil, nil
-	case bytes.HasPrefix(data[end:], []byte("\r\n")):
-		return end + 2, data[:end], nil
-	}
-	return end + 1, data[:end], nil
-}

@@ -77,11 +77,7 @@ func (r *reader) date(reading *payload.Reading, text string, arrival time.Time) 
 		reading.Flags = event.FlagBadTime
 		return r.unreadable(text, err)
 	}
-	r.sawEventTime = true
-	// The year 1 would pass for no time at all.
-	if reading.Clock = parsed.Time; parsed.Time.Before(oldestClock) {
-		reading.Clock = oldestClock
-	}
+	r.sawEventTime, reading.Clock = true, parsed.Clock()
 	if parsed.Unset() {
 		reading.Flags = event.FlagClockUnset
 		r.note("unset", "%s %.60q is an uptime or before 2001, so this row and others like it take their arrival time and the flag clock_unset",
@@ -93,8 +89,6 @@ func (r *reader) date(reading *payload.Reading, text string, arrival time.Time) 
 	}
 	return nil
 }
-
-var oldestClock = time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // unreadable fails for what is wrong with the whole column, and not with one device's time.
 func (r *reader) unreadable(text string, cause error) error {

@@ -1,15 +1,13 @@
 package format
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/csv"
 	"errors"
 	"io"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/tidemark-iot/tidemark/internal/csvtext"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
@@ -23,13 +21,8 @@ func CSV(data []byte, delimiter rune) ([]Item, error) {
 	if len(text) > 6 && bytes.HasPrefix(text, []byte("sep=")) && text[5] == '\n' {
 		delimiter, text = rune(text[4]), text[6:]
 	}
-	buffer, _ := buffers.Get().(*bufio.Reader)
-	buffer.Reset(bytes.NewReader(text))
-	defer func() {
-		buffer.Reset(nil)
-		buffers.Put(buffer)
-	}()
-	rows := newRowReader(buffer, delimiter)
+	rows := rowReader{Reader: csvtext.Open(string(text), delimiter)}
+	defer rows.Close()
 	header, ahead := rows.header()
 	found := itemsFor(data)
 	for {
@@ -53,17 +46,8 @@ func CSV(data []byte, delimiter rune) ([]Item, error) {
 }
 
 type rowReader struct {
-	*csv.Reader
+	*csvtext.Reader
 	err error
-}
-
-// buffers spares each short message the 4 KiB that a csv.Reader would allocate.
-var buffers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
-
-func newRowReader(text *bufio.Reader, delimiter rune) *rowReader {
-	r := csv.NewReader(text)
-	r.Comma, r.FieldsPerRecord, r.LazyQuotes, r.TrimLeadingSpace = delimiter, -1, true, delimiter != '\t'
-	return &rowReader{Reader: r}
 }
 
 // next returns the next row that has something in it, or nil.
@@ -75,9 +59,6 @@ func (r *rowReader) next() []string {
 				r.err = err
 			}
 			return nil
-		}
-		for i := range row {
-			row[i] = strings.TrimSpace(row[i])
 		}
 		comment := strings.HasPrefix(row[0], "#") && len(row) == 1
 		if !comment && slices.ContainsFunc(row, func(cell string) bool { return cell != "" }) {

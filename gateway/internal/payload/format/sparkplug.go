@@ -29,7 +29,7 @@ const (
 	metricTemplate   protowire.Number = 18
 )
 
-// protoField is one field on the wire: a number or some bytes.
+// protoField is one field of a protobuf message: a number or some bytes.
 type protoField struct {
 	id     protowire.Number
 	number uint64
@@ -39,13 +39,13 @@ type protoField struct {
 // eachField visits the fields of a message until visit fails.
 func eachField(message []byte, visit func(protoField) error) error {
 	for len(message) > 0 {
-		id, wire, size := protowire.ConsumeTag(message)
+		id, kind, size := protowire.ConsumeTag(message)
 		if size < 0 {
 			return errSparkplug
 		}
 		message = message[size:]
 		field := protoField{id: id}
-		switch wire {
+		switch kind {
 		case protowire.VarintType:
 			field.number, size = protowire.ConsumeVarint(message)
 		case protowire.Fixed64Type:

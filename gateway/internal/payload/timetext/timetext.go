@@ -41,6 +41,17 @@ func (p Parsed) Unset() bool {
 	return p.Uptime || p.Time.Unix() < year2001
 }
 
+// oldestClock is the zero of Windows and OPC UA.
+var oldestClock = time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Clock is Time, but not before 1601, for the year 1 would pass for no time at all.
+func (p Parsed) Clock() time.Time {
+	if p.Time.Before(oldestClock) {
+		return oldestClock
+	}
+	return p.Time
+}
+
 // maxText is far beyond any real time, and bounds the work on one that is not.
 const maxText = 128
 
