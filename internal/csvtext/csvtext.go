@@ -68,10 +68,15 @@ func standardQuotes(row, delimiter string) string {
 	}
 	parts, open := strings.Split(row, delimiter), false
 	for i, part := range parts {
+		quoted := open
 		if !open {
 			part = strings.TrimLeft(part, " ")
+			quoted = strings.HasPrefix(part, `"`)
+			if rest, empty := strings.CutPrefix(part, `""`); empty && !strings.HasPrefix(rest, `"`) {
+				part, quoted = rest, false // ""a is a
+			}
 		}
-		if quotes := strings.Count(part, `"`); open || strings.HasPrefix(part, `"`) {
+		if quotes := strings.Count(part, `"`); quoted {
 			if open = open != (quotes%2 == 1); !open {
 				part = strings.TrimRightFunc(part, unicode.IsSpace)
 			}

@@ -15,6 +15,7 @@ func TestSplit(t *testing.T) {
 		`"say ""hi"" , ok",1`: `["say \"hi\" , ok" "1"] true`,
 		`5" rack,"a,b",6"`:    `["5\" rack" "a,b" "6\""] true`,
 		"\"a\nb\",1":          `["a\nb" "1"] true`,
+		`"",""a,"""b"""`:      `["" "a" "\"b\""] true`,
 		`1,"a,2`:              `["1"] false`,
 		`1,"a"b,2`:            `["1"] false`,
 		"1,\"a\n2,\"b\"":      `["1"] false`,
