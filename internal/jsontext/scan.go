@@ -1,5 +1,6 @@
 // Package jsontext turns the JSON that devices really send into valid, compact
 // JSON, and walks the result without decoding it. Numbers stay text throughout.
+// No library repairs JSON, and the benchmarks show what one would cost for the rest.
 package jsontext
 
 import (

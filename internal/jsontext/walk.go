@@ -65,9 +65,10 @@ func Len(text []byte) (n int, ends bool) {
 // stringEnd returns the index after the string at text[i], or more than len(text) if it does not end on its line.
 func stringEnd(text []byte, i int) int {
 	for i++; i < len(text) && text[i] != '\n'; i++ {
-		if text[i] == '"' {
+		switch text[i] {
+		case '"':
 			return i + 1
-		} else if text[i] == '\\' {
+		case '\\':
 			i++
 		}
 	}
