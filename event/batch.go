@@ -86,17 +86,17 @@ type originKey struct{ gateway, stream string }
 // origin is what the last record of an originKey had.
 type origin struct{ offset, ingest, clockError int64 }
 
-// rhythm is the timing of a series, in milliseconds.
-type rhythm struct{ event, period, lag, skew int64 }
+// timing predicts the next event time of a series, in milliseconds.
+type timing struct{ event, period, lag, skew int64 }
 
-func (r *rhythm) predict(b basis, ingest int64) int64 {
+func (r *timing) predict(b basis, ingest int64) int64 {
 	if b == basisPeriod {
 		return r.event + r.period
 	}
 	return ingest + r.lag
 }
 
-func (r *rhythm) advance(event, ingest int64) {
+func (r *timing) advance(event, ingest int64) {
 	if r.event != 0 {
 		r.period = event - r.event
 	}

@@ -71,7 +71,7 @@ func DecodeBatch(data []byte) ([]Record, error) {
 type seriesReader struct {
 	seriesKey
 	origin *origin
-	rhythm
+	timing
 	rawGateway, rawStream, rawClock []byte
 	clock                           ClockQuality
 	texts                           [textColumns]column.ReadState

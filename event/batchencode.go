@@ -48,7 +48,7 @@ type seriesKey struct {
 
 type seriesBuilder struct {
 	origin int
-	rhythm
+	timing
 	gateway, stream, clock column.Span
 	texts                  [textColumns]column.WriteState
 }
@@ -153,7 +153,7 @@ func (b *batchBuilder) addSeries(key seriesKey) {
 	b.seriesByKey[key] = index
 	b.series = slices.Grow(b.series, 1)[:index+1] // what an earlier batch left there has memory to reuse
 	s := &b.series[index]
-	s.rhythm, s.gateway, s.stream, s.clock = previous.rhythm, previous.gateway, previous.stream, previous.clock
+	s.timing, s.gateway, s.stream, s.clock = previous.timing, previous.gateway, previous.stream, previous.clock
 	for i := range s.texts {
 		s.texts[i].Follow(&previous.texts[i])
 	}

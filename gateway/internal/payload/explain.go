@@ -7,71 +7,71 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
 )
 
-// The most readings, and lines printed by a script, that an account shows.
+// The most readings, and lines printed by a script, that an explanation shows.
 const (
 	maxExplained = 20
 	maxPrinted   = 100
 )
 
-// account gathers the lines of Explain. A nil one gathers nothing.
-type account struct {
+// explanation gathers the lines of Explain. A nil one gathers nothing.
+type explanation struct {
 	lines             []string
 	readings, printed int
 }
 
-func (a *account) addf(format string, args ...any) {
-	a.lines = append(a.lines, fmt.Sprintf(format, args...))
+func (e *explanation) addf(format string, args ...any) {
+	e.lines = append(e.lines, fmt.Sprintf(format, args...))
 }
 
-func (a *account) source(s *Source) {
+func (e *explanation) source(s *Source) {
 	if s.Topic == "" {
-		a.addf("source: none matches, so everything is detected")
+		e.addf("source: none matches, so everything is detected")
 		return
 	}
-	a.addf("source: topic %q, assigner %s", s.Topic, s.assigner)
+	e.addf("source: topic %q, assigner %s", s.Topic, s.assigner)
 	if s.Ignore {
-		a.addf("source: ignore is set, so the message goes only to local subscribers")
+		e.addf("source: ignore is set, so the message goes only to local subscribers")
 	}
 }
 
-func (a *account) format(used payloadFormat, s *Source) {
+func (e *explanation) format(used payloadFormat, s *Source) {
 	switch {
-	case a == nil:
+	case e == nil:
 	case used == formatRaw:
-		a.addf("format: raw, kept as opaque bytes")
+		e.addf("format: raw, kept as opaque bytes")
 	case s.format == formatAuto:
-		a.addf("format: %s, detected", used)
+		e.addf("format: %s, detected", used)
 	default:
-		a.addf("format: %s", used)
+		e.addf("format: %s", used)
 	}
 }
 
 // restart takes back the readings so far.
-func (a *account) restart() {
-	if a != nil {
-		a.lines, a.readings = a.lines[:len(a.lines)-min(a.readings, maxExplained+1)], 0
+func (e *explanation) restart() {
+	if e != nil {
+		e.lines, e.readings = e.lines[:len(e.lines)-min(e.readings, maxExplained+1)], 0
 	}
 }
 
-func (a *account) printer() func(string) {
-	if a == nil {
+func (e *explanation) printer() func(string) {
+	if e == nil {
 		return nil
 	}
 	return func(line string) {
-		if a.printed++; a.printed <= maxPrinted {
-			a.addf("script: %.500s", line)
+		if e.printed++; e.printed <= maxPrinted {
+			e.addf("script: %.500s", line)
 		}
 	}
 }
 
-func (a *account) reading(s *Source, found *finding) {
-	if a == nil {
+func (e *explanation) reading(s *Source, found *finding) {
+	if e == nil {
 		return
 	}
-	if a.readings++; a.readings <= maxExplained {
-		a.addf("reading %d: %s", a.readings, describe(s, found))
-	} else if a.readings == maxExplained+1 {
-		a.addf("further readings are not explained")
+	if e.readings++; e.readings <= maxExplained {
+		e.addf("reading %d: %s", e.readings, describe(s, found))
+	} else if e.readings == maxExplained+1 {
+		e.addf("further readings are not explained")
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 type reader struct {
 	*Source
 	message Message
-	notes   *account // nil unless explaining
+	notes   *explanation // nil unless explaining
 	result  Result
 
 	scanner    jsontext.Scanner

@@ -57,9 +57,9 @@ func (s *Sources) Match(name string) *Source {
 // It never fails: what it cannot read becomes a flagged reading.
 func (s *Source) Read(m Message, scratch []Reading) Result { return s.read(m, scratch, nil) }
 
-// Explain is Read with an account, in lines, of how each decision was made.
+// Explain is Read with lines that say how each decision was made.
 func (s *Source) Explain(m Message) (Result, []string) {
-	notes := &account{}
+	notes := &explanation{}
 	notes.source(s)
 	result := s.read(m, nil, notes)
 	if result.Problem != "" {
@@ -68,7 +68,7 @@ func (s *Source) Explain(m Message) (Result, []string) {
 	return result, notes.lines
 }
 
-func (s *Source) read(m Message, scratch []Reading, notes *account) (result Result) {
+func (s *Source) read(m Message, scratch []Reading, notes *explanation) (result Result) {
 	var r reader
 	r.Source, r.message, r.notes, r.result.Readings = s, m, notes, scratch[:0]
 	defer func() {

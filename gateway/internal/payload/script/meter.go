@@ -31,7 +31,7 @@ var (
 	errNested = errors.New("a value contains itself, or nests too deeply")
 )
 
-// meter is the account of one call.
+// meter counts the steps and memory of one call.
 type meter struct {
 	thread *starlark.Thread
 	used   int64
