@@ -9,7 +9,6 @@ import (
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
@@ -40,7 +39,7 @@ func Try(options TryOptions, out io.Writer) error {
 	}
 	date := clock.Date{Time: options.At.UTC().Truncate(time.Millisecond), Quality: clock.Synced}
 	m, source := &sensor.Message{Topic: options.Topic, ClientID: options.ClientID, Payload: options.Payload}, cfg.Sources.Match(options.Topic)
-	_, explanation := source.Explain(payload.Message{Topic: options.Topic, ClientID: options.ClientID, Payload: options.Payload, Arrival: date.Time})
+	parsed, explanation := source.Explain(m, date.Time)
 	for _, line := range explanation {
 		fmt.Fprintln(remarks, line)
 	}
@@ -51,7 +50,7 @@ func Try(options TryOptions, out io.Writer) error {
 	output := tryOutput{gateway: cfg.ID, remarks: remarks}
 	settler := settle.New(cfg.Settling(), store.NewTable(nil))
 	settler.Resume()
-	settler.Settle(m, source.Parse(m, date.Time, nil), date, &output)
+	settler.Settle(m, parsed, date, &output)
 	_, err = out.Write(output.lines)
 	return err
 }

@@ -127,7 +127,7 @@ func (a *analysis) take(row *recording.Row) (err error) {
 	} else {
 		a.readings = append(a.readings[:0], row.Reading)
 		message := sensor.Message{Topic: row.Topic, Payload: row.Reading.Payload}
-		err = a.settle(&message, sensor.Parsed{Readings: a.readings, Timing: a.cfg.Sources.Match(row.Topic).Timing()}, clock.Date{Time: row.Ingest, Quality: clock.Synced})
+		err = a.settle(&message, sensor.Parsed{Readings: a.readings, Timing: a.cfg.Sources.Match(row.Topic).Timing}, clock.Date{Time: row.Ingest, Quality: clock.Synced})
 	}
 	a.rows++
 	a.console.progress(a.rows)

@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 var await = sinktest.Await
@@ -166,7 +167,7 @@ func TestRun_AcksInOrderAfterTheCommit(t *testing.T) {
 	p.publish("tele/a", "3", 1, false)
 	await(t, "five items", func() bool { return len(sink.State().Held) == 5 })
 	held := sink.State().Held
-	equal(t, "message", held[0].Message, intake.Message{Topic: "tele/a", Payload: []byte("1234"), Retain: true, Subscribed: true})
+	equal(t, "message", held[0].Message, sensor.Message{Topic: "tele/a", Payload: []byte("1234"), Retain: true, Subscribed: true})
 	equal(t, "QoS 0 has a waiter", held[3].Waiter != nil, false)
 	equal(t, "the large ones are marked", held[1].Skipped && held[2].Skipped, true)
 
@@ -203,7 +204,7 @@ func TestRun_ATopicThatIsNotTextHoldsNothingUp(t *testing.T) {
 	_, err := p.Write([]byte("\x32\x0b\x00\x06k\xfc\x00/\xc3\xa9\x00\x07\xff"))
 	must(t, err)
 	p.expectAcks(7)
-	equal(t, "stored", sink.State().Messages, []intake.Message{{Topic: "k??/é", Payload: []byte{0xff}, Subscribed: true}})
+	equal(t, "stored", sink.State().Messages, []sensor.Message{{Topic: "k??/é", Payload: []byte{0xff}, Subscribed: true}})
 }
 
 func TestRun_WaitsOutAFullBuffer(t *testing.T) {
@@ -273,7 +274,7 @@ func checkQueuedMarks(t *testing.T, address net.Addr) {
 		}
 		stop()
 		for i, m := range sink.State().Messages[:queued] {
-			equal(t, "message", m, intake.Message{Topic: "tele/a", Payload: fmt.Append(nil, i), Subscribed: true, Queued: true})
+			equal(t, "message", m, sensor.Message{Topic: "tele/a", Payload: fmt.Append(nil, i), Subscribed: true, Queued: true})
 		}
 	}
 }

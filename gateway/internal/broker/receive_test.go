@@ -9,7 +9,7 @@ import (
 
 	v5 "github.com/eclipse/paho.golang/packets"
 
-	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 func TestReceive_OlderVersionsAtEachQoS(t *testing.T) {
@@ -23,7 +23,7 @@ func TestReceive_OlderVersionsAtEachQoS(t *testing.T) {
 		c.exchange("\x35\x06\x00\x01t\x00\x08c", "\x50\x02\x00\x08")
 		c.exchange("\x62\x02\x00\x08", "\x70\x02\x00\x08")
 		r.awaitPayloads("a", "b", "c")
-		equal(t, "message", r.sink.State().Messages[2], intake.Message{Topic: "t", Payload: []byte("c"), ClientID: "old", Retain: true})
+		equal(t, "message", r.sink.State().Messages[2], sensor.Message{Topic: "t", Payload: []byte("c"), ClientID: "old", Retain: true})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 )
 
@@ -62,7 +63,7 @@ func newItem(p *packet.Publish, topic knownTopic, clientID string) intake.Item {
 	if topic.ignored {
 		return intake.Item{}
 	}
-	return intake.Item{Message: intake.Message{Topic: topic.name, Payload: p.Payload, ClientID: clientID, Retain: p.Retain}}
+	return intake.Item{Message: sensor.Message{Topic: topic.name, Payload: p.Payload, ClientID: clientID, Retain: p.Retain}}
 }
 
 func (b *Broker) putUnacknowledged(ctx context.Context, item intake.Item) error {

@@ -10,6 +10,7 @@ import (
 	v5 "github.com/eclipse/paho.golang/packets"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
@@ -240,7 +241,7 @@ func TestWill_IsAReadingUnlessTheClientSaysGoodbye(t *testing.T) {
 	must(t, r.connect("crashed", will("status", "crashed"), func(c *v5.Connect) { c.WillRetain = true }).Close())
 	display.receive("crashed")
 	r.awaitPayloads("crashed")
-	equal(t, "message", r.sink.State().Messages[0], intake.Message{Topic: "status", Payload: []byte("crashed"), ClientID: "crashed", Retain: true})
+	equal(t, "message", r.sink.State().Messages[0], sensor.Message{Topic: "status", Payload: []byte("crashed"), ClientID: "crashed", Retain: true})
 
 	r.connect("asked", will("status", "asked")).send(&v5.Disconnect{ReasonCode: 4})
 	display.receive("asked")

@@ -37,7 +37,7 @@ type Config struct {
 func (c *Config) Settling() settle.Settings {
 	return settle.Settings{
 		SkewTolerance: c.Clock.SkewTolerance, Watermark: c.Watermark, Windows: c.Windows, MaxSize: int64(c.Buffer.MaxSize),
-		Timing: func(topic string) sensor.Timing { return c.Sources.Match(topic).Timing() },
+		Timing: func(topic string) sensor.Timing { return c.Sources.Match(topic).Timing },
 	}
 }
 

@@ -153,7 +153,7 @@ func TestParse_EveryTable(t *testing.T) {
 		ClientID: "barn-7-subscribe", Username: "me", Password: "p@ss", MaxMessageSize: 1 << 20,
 	})
 	same(t, c.Subscribe[1].ClientID, "barn-7-subscribe-2")
-	same(t, c.Sources.Match("tele/a/SENSOR").TrustClock, true)
+	same(t, c.Sources.Match("tele/a/SENSOR").Timing.Trusted, true)
 	same(t, c.Clock, Clock{
 		Servers: []string{"ntp.example", "[::1]:123", "::1", "kernel"}, Poll: 90 * time.Minute,
 		MaxError: 250 * time.Millisecond, HoldForever: true, SkewTolerance: 1500 * time.Millisecond,

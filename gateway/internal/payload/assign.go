@@ -97,7 +97,7 @@ func (r *reader) parse(value []byte, spelling *timetext.Format, zone *time.Locat
 	case jsontext.IsObject(value):
 		found.Parsed, found.err = parseTimeObject(value)
 	default:
-		found.Parsed, found.err = spelling.Parse(jsontext.Text(value), timetext.Context{Zone: zone, Near: r.message.Arrival})
+		found.Parsed, found.err = spelling.Parse(jsontext.Text(value), timetext.Context{Zone: zone, Near: r.arrival})
 	}
 	if found.err == nil {
 		found.kind = absolute
@@ -156,7 +156,7 @@ func (r *reader) stamped(item *format.Item, place string) (found finding) {
 // far reports whether a time is too far from arrival to be preferred.
 func (r *reader) far(t time.Time) bool {
 	const fiveYears = 5 * 366 * 24 * 3600
-	distance := t.Unix() - r.message.Arrival.Unix()
+	distance := t.Unix() - r.arrival.Unix()
 	return max(distance, -distance) > fiveYears
 }
 

@@ -14,7 +14,7 @@ import (
 func (r *reader) runScript(items []format.Item) {
 	whole := &scope{Item: format.Item{JSON: joinItems(items)}}
 	results, err := r.script.Run(script.Input{
-		Topic: r.message.Topic, Raw: r.message.Payload, Decoded: whole.JSON, Arrival: r.message.Arrival, Print: r.notes.printer(),
+		Topic: r.message.Topic, Raw: r.message.Payload, Decoded: whole.JSON, Arrival: r.arrival, Print: r.notes.printer(),
 	})
 	for i := 0; i < len(results) && err == nil; i++ {
 		err = r.emitScripted(&results[i], whole)

@@ -3,6 +3,8 @@ package payload
 import (
 	"strings"
 	"testing"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 const (
@@ -23,11 +25,11 @@ func BenchmarkRead(b *testing.B) {
 		{"csv", "time_column = 2", "17,filler,1764325600020,0.74"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			source, scratch := sourceOf(b, c.keys), make([]Reading, 1)
-			m := Message{Topic: "plant/press-12/data", Payload: []byte(c.payload), Arrival: arrival}
+			source, scratch := sourceOf(b, c.keys), make([]sensor.Reading, 1)
+			m := &sensor.Message{Topic: "plant/press-12/data", Payload: []byte(c.payload)}
 			b.ReportAllocs()
 			for b.Loop() {
-				source.Read(m, scratch)
+				source.Parse(m, arrival, scratch)
 			}
 		})
 	}
@@ -35,12 +37,12 @@ func BenchmarkRead(b *testing.B) {
 
 func TestRead_CompactJSONIsNotCopied(t *testing.T) {
 	for _, text := range []string{epochJSON, rfc3339JSON, untimedJSON} {
-		source, scratch := sourceOf(t, `device = "{topic.1}"`), make([]Reading, 1)
-		m := Message{Topic: "plant/press-12/data", Payload: []byte(text), Arrival: arrival}
-		if n := testing.AllocsPerRun(100, func() { source.Read(m, scratch) }); n != 0 {
+		source, scratch := sourceOf(t, `device = "{topic.1}"`), make([]sensor.Reading, 1)
+		m := &sensor.Message{Topic: "plant/press-12/data", Payload: []byte(text)}
+		if n := testing.AllocsPerRun(100, func() { source.Parse(m, arrival, scratch) }); n != 0 {
 			t.Errorf("%s: %v allocations", text, n)
 		}
-		if got := source.Read(m, scratch); &got.Readings[0].Payload[0] != &m.Payload[0] || got.Verbatim {
+		if got := source.Parse(m, arrival, scratch); &got.Readings[0].Payload[0] != &m.Payload[0] || got.Verbatim {
 			t.Errorf("%s: the payload is not the message itself", text)
 		}
 	}

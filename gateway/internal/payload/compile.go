@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/script"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
@@ -33,7 +34,7 @@ func Compile(sources []Settings) (*Sources, error) {
 }
 
 func defaultSource() *Source {
-	return &Source{format: formatAuto, assigner: assignAuto, TimeSettings: hashTimeSettings(Settings{}, nil)}
+	return &Source{format: formatAuto, assigner: assignAuto, Timing: timingOf(Settings{}, nil)}
 }
 
 // compiler fills in a source one key at a time.
@@ -44,7 +45,7 @@ type compiler struct {
 }
 
 func compileSource(settings Settings) (*Source, *SettingError) {
-	s := &Source{Topic: settings.Topic, Ignore: settings.Ignore, TrustClock: settings.TrustClock, settings: settings}
+	s := &Source{Topic: settings.Topic, Ignore: settings.Ignore, settings: settings}
 	c := compiler{Settings: settings, source: s}
 	for _, step := range []struct {
 		key string
@@ -69,11 +70,11 @@ func compileSource(settings Settings) (*Source, *SettingError) {
 			return nil, &SettingError{Key: step.key, Problem: err.Error()}
 		}
 	}
-	s.TimeSettings = hashTimeSettings(settings, c.scriptText)
+	s.Timing = timingOf(settings, c.scriptText)
 	return s, nil
 }
 
-func hashTimeSettings(s Settings, scriptText []byte) uint64 {
+func timingOf(s Settings, scriptText []byte) sensor.Timing {
 	column := -1
 	if s.TimeColumn != nil {
 		column = *s.TimeColumn
@@ -81,7 +82,7 @@ func hashTimeSettings(s Settings, scriptText []byte) uint64 {
 	hash := fnv.New64a()
 	fmt.Fprintf(hash, "%q %d %t", []string{s.Format, s.Split, s.Assigner, s.TimeField, s.Delimiter,
 		string(scriptText), s.ScriptParam, s.TimeFormat, s.Timezone, s.SentField}, column, s.TrustClock)
-	return hash.Sum64()
+	return sensor.Timing{Settings: hash.Sum64(), Trusted: s.TrustClock}
 }
 
 func (c *compiler) format() error {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestCompile_Refuses(t *testing.T) {
@@ -56,20 +55,11 @@ func TestMatch_FirstWins(t *testing.T) {
 }
 
 func TestTimeSettings(t *testing.T) {
-	plain := defaultSource().TimeSettings
-	if sourceOf(t, `device = "x" & id_field = "n"`).TimeSettings != plain || sourceOf(t, berlin).TimeSettings == plain {
+	plain := defaultSource().Timing.Settings
+	if sourceOf(t, `device = "x" & id_field = "n"`).Timing.Settings != plain || sourceOf(t, berlin).Timing.Settings == plain {
 		t.Error("the hash must change with the time settings, and only with them")
 	}
-	if sourceOf(t, scriptKey(t, "return 1")).TimeSettings == sourceOf(t, scriptKey(t, "return 2")).TimeSettings {
+	if sourceOf(t, scriptKey(t, "return 1")).Timing.Settings == sourceOf(t, scriptKey(t, "return 2")).Timing.Settings {
 		t.Error("the hash must cover the script's text")
-	}
-}
-
-func TestParseTime(t *testing.T) {
-	if got, err := ParseTime("1772445780000", time.UTC, arrival); err != nil || got.Format(time.RFC3339) != at {
-		t.Errorf("got %v, %v", got, err)
-	}
-	if _, err := ParseTime("02/03/2026 10:03", time.UTC, arrival); err == nil || !strings.Contains(err.Error(), "2026-03-02T") {
-		t.Errorf("got %v", err)
 	}
 }

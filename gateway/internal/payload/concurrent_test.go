@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 // sharingScript reaches values that all calls share: globals, a default, a closure and a bound method.
@@ -34,15 +36,15 @@ func TestRead_FromManyGoroutines(t *testing.T) {
 	for _, s := range all {
 		sources[s.Name] = sourceOf(t, s.settings())
 	}
-	readAll := func() (results []Result) {
+	readAll := func() (results []sensor.Parsed) {
 		for _, s := range all {
-			m := Message{Topic: s.Topic, Payload: []byte(s.Payload), Arrival: arrival}
-			explained, _ := sources[scripted].Explain(m)
-			results = append(results, sources[s.Name].Read(m, nil), explained)
+			m := &sensor.Message{Topic: s.Topic, Payload: []byte(s.Payload)}
+			explained, _ := sources[scripted].Explain(m, arrival)
+			results = append(results, sources[s.Name].Parse(m, arrival, nil), explained)
 		}
 		return results
 	}
-	var got [4][]Result
+	var got [4][]sensor.Parsed
 	var group sync.WaitGroup
 	for i := range got {
 		group.Go(func() { got[i] = readAll() })

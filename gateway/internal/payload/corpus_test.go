@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 var arrival = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
@@ -81,10 +83,10 @@ func sourceOf(t testing.TB, keys string) *Source {
 }
 
 // read reads a payload, and checks what holds for every result.
-func read(t testing.TB, source *Source, topic, payload string) Result {
+func read(t testing.TB, source *Source, topic, payload string) sensor.Parsed {
 	t.Helper()
 	data := []byte(payload)
-	result := source.Read(Message{Topic: topic, ClientID: "client-1", Payload: data, Arrival: arrival}, nil)
+	result := source.Parse(&sensor.Message{Topic: topic, ClientID: "client-1", Payload: data}, arrival, nil)
 	if len(result.Readings) == 0 || string(data) != payload || strings.Contains(result.Problem, "internal error") {
 		t.Fatalf("%.200q: no readings, a changed message or a panic: %+v", payload, result)
 	}
@@ -108,7 +110,7 @@ func read(t testing.TB, source *Source, topic, payload string) Result {
 }
 
 // summary gives each reading as its time, or "arrival", followed by its flags.
-func summary(result Result) string {
+func summary(result sensor.Parsed) string {
 	var each []string
 	for _, r := range result.Readings {
 		text := r.Time.Format(time.RFC3339Nano)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 // The longest device name and event id, in bytes.
@@ -143,17 +145,17 @@ func (r *reader) fill(index int, s *scope) string {
 	case p.kind == payloadPiece:
 		return s.lookup(p.field).text
 	case len(r.message.Topic)+len(r.message.ClientID) <= maxDevice:
-		return p.fixed(&r.message)
+		return p.fixed(r.message)
 	}
 	if r.fixedNames == nil { // long names are hashed once a message, not once a reading
 		for i := range r.device {
-			r.fixedNames = append(r.fixedNames, clip(r.device[i].fixed(&r.message), maxDevice))
+			r.fixedNames = append(r.fixedNames, clip(r.device[i].fixed(r.message), maxDevice))
 		}
 	}
 	return r.fixedNames[index]
 }
 
-func (p *piece) fixed(m *Message) string {
+func (p *piece) fixed(m *sensor.Message) string {
 	switch p.kind {
 	case topicPiece:
 		return m.Topic

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
@@ -59,10 +60,10 @@ func awkward(n int) []timeCase {
 
 func TestRead_MemoryIsLinear(t *testing.T) {
 	for _, c := range awkward(10_000) {
-		source, m := sourceOf(t, c.keys), Message{Topic: repeat("t", 10_000), Payload: []byte(c.payload), Arrival: arrival}
+		source, m := sourceOf(t, c.keys), &sensor.Message{Topic: repeat("t", 10_000), Payload: []byte(c.payload)}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		source.Read(m, nil)
+		source.Parse(m, arrival, nil)
 		runtime.ReadMemStats(&after)
 		if used := after.TotalAlloc - before.TotalAlloc; used > 30<<20 {
 			t.Errorf("%.40q: allocated %d MiB", c.payload, used>>20)
@@ -75,11 +76,11 @@ func BenchmarkRead_Awkward(b *testing.B) {
 	for _, n := range []int{4_000, 40_000} {
 		for i, c := range awkward(n) {
 			b.Run(fmt.Sprint(i, "/", n), func(b *testing.B) {
-				source, m := sourceOf(b, c.keys), Message{Topic: "a", Payload: []byte(c.payload), Arrival: arrival}
+				source, m := sourceOf(b, c.keys), &sensor.Message{Topic: "a", Payload: []byte(c.payload)}
 				b.SetBytes(int64(len(m.Payload)))
 				b.ReportAllocs()
 				for b.Loop() {
-					source.Read(m, nil)
+					source.Parse(m, arrival, nil)
 				}
 			})
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 const (
@@ -249,7 +251,7 @@ func TestRead_Script(t *testing.T) {
 func TestRead_SurvivesPanic(t *testing.T) {
 	source := sourceOf(t, "")
 	source.assigner = assignField // with no field, which Compile never allows
-	result := source.Read(Message{Topic: "a", Payload: []byte("{}"), Arrival: arrival}, nil)
+	result := source.Parse(&sensor.Message{Topic: "a", Payload: []byte("{}")}, arrival, nil)
 	if summary(result) != badTime || !result.Verbatim || !strings.Contains(result.Problem, "nil pointer dereference") {
 		t.Errorf("got %+v", result)
 	}
@@ -264,7 +266,7 @@ reading 1: time from field "StatusSNS.Time" = "2026-03-02T11:03:00", text (detec
 		{scriptKey(t, `print("seen", topic)`), "", "script: seen a"},
 		{"", `{"ts":"02/03/2026 10:03"}`, "problem: cannot read the time \"02/03/2026 10:03\" in field \"ts\": the order"},
 	} {
-		_, lines := sourceOf(t, c.keys).Explain(Message{Topic: "a", Payload: []byte(c.payload), Arrival: arrival})
+		_, lines := sourceOf(t, c.keys).Explain(&sensor.Message{Topic: "a", Payload: []byte(c.payload)}, arrival)
 		if got := strings.Join(lines, "\n"); !strings.Contains(got, c.want) {
 			t.Errorf("got\n%s\nwant\n%s", got, c.want)
 		}

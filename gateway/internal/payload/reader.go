@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/format"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
@@ -15,9 +17,10 @@ import (
 // scopes, and make a reading of each scope.
 type reader struct {
 	*Source
-	message Message
+	message *sensor.Message
+	arrival time.Time
 	notes   *explanation // nil unless explaining
-	result  Result
+	result  sensor.Parsed
 
 	scanner    jsontext.Scanner
 	candidates candidates
@@ -67,7 +70,7 @@ func (r *reader) readArray(item *format.Item) error {
 
 // whole makes the message one opaque reading.
 func (r *reader) whole(why error) {
-	r.result = Result{Readings: r.result.Readings[:0], Verbatim: true}
+	r.result = sensor.Parsed{Readings: r.result.Readings[:0], Verbatim: true}
 	r.notes.restart()
 	if !errors.Is(why, errOpaque) {
 		r.problem("the payload is forwarded unread: " + why.Error())
@@ -82,9 +85,9 @@ func (r *reader) whole(why error) {
 func overLimit(err error) bool { return format.OverLimit(err) || errors.Is(err, jsontext.ErrTooDeep) }
 
 // crashed is the result after a panic. It runs no parser.
-func (r *reader) crashed(failure any) Result {
-	return Result{
-		Readings: []Reading{{Device: clip(r.message.Topic, maxDevice), Time: r.message.Arrival, Flags: event.FlagBadTime}},
+func (r *reader) crashed(failure any) sensor.Parsed {
+	return sensor.Parsed{
+		Readings: []sensor.Reading{{Device: clip(r.message.Topic, maxDevice), Time: r.arrival, Flags: event.FlagBadTime}},
 		Verbatim: true,
 		Problem:  fmt.Sprintf("the payload is forwarded unread after an internal error, which is a bug to report: %.200v", failure),
 	}
@@ -101,7 +104,7 @@ func (r *reader) emit(s *scope) error {
 	if len(r.result.Readings) == format.MaxReadings {
 		return format.ErrTooMany
 	}
-	r.result.Readings = append(r.result.Readings, Reading{Time: r.message.Arrival, Payload: s.JSON})
+	r.result.Readings = append(r.result.Readings, sensor.Reading{Time: r.arrival, Payload: s.JSON})
 	reading := &r.result.Readings[len(r.result.Readings)-1]
 	found := r.timeOf(s)
 	r.date(reading, &found)
@@ -132,7 +135,7 @@ func (r *reader) timeOf(s *scope) finding {
 	return found
 }
 
-func (r *reader) date(reading *Reading, found *finding) {
+func (r *reader) date(reading *sensor.Reading, found *finding) {
 	switch found.kind {
 	case missing:
 		reading.Flags = event.FlagNoTime
@@ -164,7 +167,7 @@ func (r *reader) date(reading *Reading, found *finding) {
 }
 
 // setSent leaves out a time that cannot be compared with the reading's: one clock set, the other not.
-func (r *reader) setSent(reading *Reading, value []byte) {
+func (r *reader) setSent(reading *sensor.Reading, value []byte) {
 	if reading.Clock.IsZero() || jsontext.IsNull(value) {
 		return
 	}

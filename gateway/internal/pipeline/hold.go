@@ -73,7 +73,7 @@ func (p *Pipeline) updateHold(now clock.Stamp) {
 // with a trusted clock, to go by until NTP answers.
 func (p *Pipeline) estimateTime(m *sensor.Message) {
 	source := p.sources.Match(m.Topic)
-	if !source.TrustClock || m.Queued || (m.Subscribed && m.Retain) {
+	if !source.Timing.Trusted || m.Queued || (m.Subscribed && m.Retain) {
 		return
 	}
 	var device string

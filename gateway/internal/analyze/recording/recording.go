@@ -12,8 +12,8 @@ import (
 	"unicode"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 // Options say how to read a recording. The zero value works.
@@ -36,7 +36,7 @@ type Row struct {
 	Processing time.Time // zero if the row has none
 
 	Topic   string
-	Reading payload.Reading
+	Reading sensor.Reading
 
 	Record *event.Record // if set, Topic and Reading are not
 }
@@ -117,7 +117,7 @@ func (r *reader) emitValues(v *values, rest []byte) (err error) {
 	case strings.ContainsFunc(name, func(c rune) bool { return !unicode.IsPrint(c) }):
 		r.note("invisible", "the device %q holds an invisible character, so it differs from a name that looks the same", name)
 	}
-	row := Row{Topic: v[topicColumn], Reading: payload.Reading{Device: v[deviceColumn], ID: v[idColumn], Payload: rest}}
+	row := Row{Topic: v[topicColumn], Reading: sensor.Reading{Device: v[deviceColumn], ID: v[idColumn], Payload: rest}}
 	if row.Topic == "" {
 		row.Topic = row.Reading.Device
 	}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload/timetext"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 var errRounded = errors.New("a spreadsheet has rounded this epoch")
@@ -65,7 +65,7 @@ func (r *reader) trueTime(of column, text string, near time.Time) (time.Time, er
 
 // date gives a reading its event time. As in the gateway, one that has none
 // usable is kept, with its arrival time and a flag.
-func (r *reader) date(reading *payload.Reading, text string, arrival time.Time) error {
+func (r *reader) date(reading *sensor.Reading, text string, arrival time.Time) error {
 	reading.Time = arrival
 	if isMissing(text) {
 		reading.Flags = event.FlagNoTime

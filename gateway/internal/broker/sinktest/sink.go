@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
@@ -24,7 +25,7 @@ type Sink struct {
 	blocked  int
 	hurries  int
 	waiting  []intake.Item
-	messages []intake.Message
+	messages []sensor.Message
 	records  []store.Packed
 	keys     map[string][]byte
 }
@@ -129,7 +130,7 @@ type State struct {
 	Held     []intake.Item
 	Blocked  int // Puts
 	Hurries  int
-	Messages []intake.Message // committed
+	Messages []sensor.Message // committed
 	Records  []store.Packed   // committed
 	Keys     []intake.Change  // committed, in order of key
 }

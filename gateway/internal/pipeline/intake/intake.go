@@ -8,9 +8,6 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
-// Message is one MQTT message as it arrived.
-type Message = sensor.Message
-
 // Change sets one durable key, or deletes it if Value is nil.
 type Change struct {
 	Key   string
