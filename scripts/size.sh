@@ -1,10 +1,10 @@
 #!/bin/sh
-# Fails if a binary is over 15 MiB.
+# Fails if a binary is over 22 MiB.
 #
 # usage: size.sh BINARY
 set -eu
 
-limit=$((15 * 1024 * 1024))
+limit=$((22 * 1024 * 1024))
 size=$(wc -c <"$1")
 echo "$1: $((size)) bytes of $limit"
 if [ "$size" -gt $limit ]; then

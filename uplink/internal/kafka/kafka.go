@@ -4,21 +4,11 @@
 // One message of the loop is a round of many records, and a round ends before
 // the next begins: a record sent just after its partition failed would overtake
 // the failed ones.
-//
-// It uses franz-go's protocol and SASL packages. Its full client would add 3 MB
-// to the binary, nearly all for consuming.
 package kafka
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
@@ -26,7 +16,6 @@ import (
 const (
 	defaultMaxSize = 1_000_000 // just within a broker's default
 	largestMaxSize = 64 << 20
-	maxClientID    = 256
 )
 
 // Backend is a topic.
@@ -77,55 +66,10 @@ func (b *Backend) Probe(ctx context.Context) error {
 }
 
 func (b *Backend) connect(ctx context.Context, report *link.Report, create bool) (*producer, error) {
-	p := &producer{cluster: cluster{Backend: b, report: report, brokers: map[string]*broker{}}}
-	if err := p.findLeaders(ctx, create); err != nil {
+	p := &producer{Backend: b, failures: failures{backend: b, report: report}, maxBatch: max(b.maxSize(), smallestBatch)}
+	if err := p.countPartitions(ctx, create); err != nil {
 		p.Close()
 		return nil, b.explain(err)
 	}
 	return p, nil
-}
-
-func (b *Backend) usesTLS() bool {
-	config := b.Dialer.TLSConfig()
-	return b.Secure || config.RootCAs != nil || len(config.Certificates) > 0 || config.GetClientCertificate != nil
-}
-
-func (b *Backend) mechanism() sasl.Mechanism {
-	switch b.SASL {
-	case "scram-sha-256":
-		return scram.Auth{User: b.Username, Pass: b.Password}.AsSha256Mechanism()
-	case "scram-sha-512":
-		return scram.Auth{User: b.Username, Pass: b.Password}.AsSha512Mechanism()
-	}
-	return plain.Auth{User: b.Username, Pass: b.Password}.AsMechanism()
-}
-
-func (b *Backend) explain(err error) error {
-	address := strings.Join(b.Seeds, ",")
-	answer, ok := errors.AsType[*kerr.Error](err)
-	if !ok {
-		failure := b.Dialer.Explain(address, err)
-		if failure.Kind == link.Dropped { // a broker names what it does not like in a record
-			return link.Errorf(link.Unavailable, "connection closed by %s; if it persists, check whether the port needs TLS, and sasl, username and password", address)
-		}
-		return failure
-	}
-	kind, fix := link.Unavailable, "see the broker's log"
-	switch answer {
-	case kerr.MessageTooLarge, kerr.RecordListTooLarge:
-		kind, fix = link.TooLarge, "raise the topic's max.message.bytes, or set max_message_size"
-	case kerr.InvalidRecord, kerr.InvalidTimestamp:
-		kind = link.Rejected
-	case kerr.UnknownTopicOrPartition, kerr.UnknownTopicID:
-		fix = "create the topic, or check its name in url"
-	case kerr.SaslAuthenticationFailed, kerr.UnsupportedSaslMechanism, kerr.IllegalSaslState:
-		fix = "check sasl, username and password"
-	case kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed:
-		fix = "allow this user to describe and write the topic"
-	case kerr.NotEnoughReplicas, kerr.NotEnoughReplicasAfterAppend:
-		fix = "bring the topic's replicas back"
-	case kerr.UnsupportedCompressionType:
-		fix = `set compression = "gzip" or "none"`
-	}
-	return link.Errorf(kind, "Kafka at %s answered %s for topic %s; %s", address, answer.Message, b.Topic, fix)
 }

@@ -1,250 +1,163 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
 
 const (
-	recountEvery    = time.Minute
-	replicasTimeout = 10 * time.Second // for a leader to hear from its followers
-	noTimestamp     = -1
-
-	// A few quick retries ride out a change of leader without repeats. Anything
-	// longer is for the loop, which also knows better what a timeout is.
-	maxRetries = 5
-	retryStep  = 100 * time.Millisecond
+	recountEvery  = time.Minute
+	smallestBatch = 512 // that kgo takes as a limit
+	batchFraming  = 128 // at most, around a batch's only record
+	noTimestamp   = -1
+	noPartition   = -1
 )
 
-// producer sends each partition one batch at a time, so that none can overtake another.
+// producer is a link.Sender over a kgo client.
 type producer struct {
-	cluster
-	packer   packer
-	identity *identity // nil until needed, and after a failure
+	*Backend
+	failures failures
+	maxBatch int
+
+	client      *kgo.Client // nil while closed
+	seed        string      // the client's
+	topicLoaded atomic.Bool // the client knows the topic's leaders
+
+	partitions int
+	counted    time.Time
 }
 
-// identity lets a broker drop a batch that it has already written.
-type identity struct {
-	id        int64
-	epoch     int16
-	sequences []int32 // the next for each partition
-}
-
-// queue is what one partition has yet to accept of a round.
-type queue struct {
-	partition int32
-	records   []record
-	batch     []byte // the first count records; a retry sends the same bytes
-	count     int
-	err       error // of the latest attempt
+func (p *producer) Close() {
+	if p.client != nil {
+		p.client.Close()
+		p.client = nil
+		p.topicLoaded.Store(false)
+	}
 }
 
 // Ping also finds new partitions, which a new producer then uses.
 func (p *producer) Ping(ctx context.Context) error {
-	if err := p.findLeaders(ctx, false); err != nil {
+	if err := p.countPartitions(ctx, false); err != nil {
 		return p.explain(err)
 	}
 	return nil
 }
 
 func (p *producer) Deliver(ctx context.Context, m link.Message) error {
-	if time.Since(p.asked) > recountEvery {
+	// A record may take all of the maximum size. kgo counts the framing too, and
+	// would fail that record and send those behind it.
+	if slices.ContainsFunc(m.Parts, func(r link.Part) bool { return r.KeySize+r.ValueSize+batchFraming > p.maxBatch }) {
+		p.maxBatch = p.maxSize() + batchFraming
+		p.Close()
+	}
+	if p.client == nil || time.Since(p.counted) > recountEvery {
 		if err := p.Ping(ctx); err != nil {
 			return err
 		}
 	}
-	left, err := p.produce(ctx, p.queues(m))
-	if errors.Is(err, kerr.UnknownProducerID) || errors.Is(err, kerr.OutOfOrderSequenceNumber) {
-		left, err = p.produce(ctx, left) // a broker forgets a producer that has been idle
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p.failures.beginRound(cancel)
+	failed, err := p.produce(ctx, p.records(m))
 	// A topic may be stricter about timestamps than the default, or the gateway's
 	// own clock may be wrong. The value has the times in any case.
-	for _, fallback := range []int64{p.Dialer.Now().UnixMilli(), noTimestamp} {
+	for _, fallback := range []time.Time{p.Dialer.Now(), time.UnixMilli(noTimestamp)} {
 		if !errors.Is(err, kerr.InvalidTimestamp) {
 			break
 		}
-		for _, q := range left {
-			for i := range q.records {
-				q.records[i].unixMilli = fallback
-			}
+		for _, r := range failed {
+			r.Timestamp = fallback
 		}
-		left, err = p.produce(ctx, left)
+		failed, err = p.produce(ctx, failed)
 	}
 	if err != nil {
-		return p.explain(err)
+		return p.explain(p.failures.cause(err))
 	}
 	return nil
 }
 
-// queues gives each record its partition, and each partition a copy of a watermark.
-func (p *producer) queues(m link.Message) []*queue {
-	queues, data := make([]*queue, len(p.leaders)), m.Data
-	for i := range queues {
-		queues[i] = &queue{partition: int32(i)}
-	}
+// records gives each record its partition, and each partition a copy of a watermark.
+func (p *producer) records(m link.Message) []*kgo.Record {
+	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(p.Topic) // as Kafka's own producer picks
+	records, data := make([]*kgo.Record, 0, len(m.Parts)), m.Data
 	for _, part := range m.Parts {
-		r := record{key: data[:part.KeySize], value: data[part.KeySize:][:part.ValueSize], unixMilli: part.Time.UnixMilli()}
+		r := &kgo.Record{Key: data[:part.KeySize], Value: data[part.KeySize:][:part.ValueSize], Timestamp: part.Time}
 		data = data[part.KeySize+part.ValueSize:]
-		targets := queues
 		if !part.Broadcast {
-			targets = queues[partitionOf(r.key, len(queues)):][:1]
+			r.Partition = int32(byKey.Partition(r, p.partitions))
+			records = append(records, r)
+			continue
 		}
-		for _, q := range targets {
-			q.records = append(q.records, r)
+		for r.Partition = range int32(p.partitions) {
+			records = append(records, new(*r))
 		}
 	}
-	return queues
+	return records
 }
 
-// produce returns the queues that still hold records, and why.
-func (p *producer) produce(ctx context.Context, queues []*queue) (left []*queue, err error) {
-	for retries := 0; ; {
-		if queues = slices.DeleteFunc(queues, func(q *queue) bool { return len(q.records) == 0 }); len(queues) == 0 {
-			return nil, nil
-		}
+// chosenPartition is the client's partitioner, which kgo calls only once it has loaded the topic.
+func (p *producer) chosenPartition(r *kgo.Record, _ int) int {
+	p.topicLoaded.Store(true)
+	return int(r.Partition)
+}
+
+// produce returns the records that failed, in order within each partition, and the gravest failure.
+func (p *producer) produce(ctx context.Context, records []*kgo.Record) ([]*kgo.Record, error) {
+	if err := p.loadTopic(ctx); err != nil {
+		return nil, err
+	}
+	var failed []*kgo.Record
+	var gravest error
+	var pending sync.WaitGroup
+	done := func(r *kgo.Record, err error) { // kgo makes one call at a time
+		defer pending.Done()
 		if err != nil {
-			if retries == maxRetries || !retriable(err) || ctx.Err() != nil {
-				break
+			failed = append(failed, r)
+			if gravest == nil || final(err) && !final(gravest) {
+				gravest = err
 			}
-			err = p.relocate(ctx, time.Duration(retries)*retryStep)
-			retries++
-		}
-		if err == nil {
-			err = p.sendBatches(ctx, queues)
 		}
 	}
-	// A failed batch may have been written all the same. Other records under its
-	// sequence would be dropped as a repeat of it.
-	p.identity = nil
-	for _, q := range queues {
-		q.batch = nil
+	pending.Add(len(records))
+	for _, r := range records {
+		p.client.Produce(ctx, r, done)
 	}
-	return queues, err
+	if err := p.client.Flush(ctx); err != nil {
+		return nil, err
+	}
+	pending.Wait()
+	return failed, gravest
 }
 
-// retriable is true of a lost connection, and of what Kafka calls temporary.
-func retriable(err error) bool {
-	answer, answered := errors.AsType[*kerr.Error](err)
-	return !answered || answer.Retriable
-}
-
-func (p *producer) relocate(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return p.findLeaders(ctx, false)
-	case <-ctx.Done():
-		return ctx.Err()
+// loadTopic readies a new client. Otherwise kgo begins to send a round while it
+// is still queueing the rest, and those could overtake a batch that fails.
+func (p *producer) loadTopic(ctx context.Context) error {
+	if p.topicLoaded.Load() {
+		return nil
 	}
-}
-
-func (p *producer) identify(ctx context.Context) error {
-	response, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, p)
-	if err == nil {
-		err = kerr.ErrorForCode(response.ErrorCode)
+	// While the client knows no other broker, this goes over the connection to the seed.
+	if _, _, err := p.client.ProducerID(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		p.identity = &identity{id: response.ProducerID, epoch: response.ProducerEpoch, sequences: make([]int32, len(p.leaders))}
+	// Only a record makes kgo load a topic. One with no partition is never sent.
+	err := p.client.ProduceSync(ctx, &kgo.Record{Partition: noPartition}).FirstErr()
+	if p.topicLoaded.Load() {
+		return nil
 	}
 	return err
 }
 
-// sendBatches sends the first batch of each queue, to all leaders at once.
-func (p *producer) sendBatches(ctx context.Context, queues []*queue) error {
-	if p.identity == nil {
-		if err := p.identify(ctx); err != nil {
-			return err
-		}
-	}
-	byLeader := map[string][]*queue{}
-	for _, q := range queues {
-		if q.batch == nil {
-			p.packFirst(q)
-		}
-		q.err = kerr.LeaderNotAvailable // until a leader answers for it
-		if leader := p.leaders[q.partition]; leader != "" {
-			byLeader[leader] = append(byLeader[leader], q)
-		}
-	}
-	var requests sync.WaitGroup
-	for address, led := range byLeader {
-		if leader, err := p.broker(ctx, address); err != nil {
-			fail(led, err)
-		} else {
-			requests.Go(func() { leader.produce(ctx, p.Topic, led) })
-		}
-	}
-	requests.Wait()
-	return p.settle(queues)
-}
-
-// packFirst saves a round trip when compression makes two batches fit in one.
-func (p *producer) packFirst(q *queue) {
-	header := kmsg.RecordBatch{ProducerID: p.identity.id, ProducerEpoch: p.identity.epoch, FirstSequence: p.identity.sequences[q.partition]}
-	sure := fitting(q.records, p.maxSize())
-	if q.count = len(q.records); sure < q.count && q.count <= 2*sure && p.Compression != "none" {
-		if q.batch = p.packer.pack(header, q.records, p.Compression); len(q.batch) <= p.maxSize() {
-			return
-		}
-	}
-	q.count, q.batch = sure, p.packer.pack(header, q.records[:sure], p.Compression)
-}
-
-// settle moves past the accepted batches, and returns the gravest failure.
-func (p *producer) settle(queues []*queue) error {
-	var final, temporary error
-	for _, q := range queues {
-		switch {
-		case q.err == nil:
-			next := &p.identity.sequences[q.partition]
-			*next = (*next + int32(q.count)) & math.MaxInt32 // Kafka wraps to zero
-			q.records, q.batch = q.records[q.count:], nil
-		case retriable(q.err):
-			temporary = cmp.Or(temporary, q.err)
-			p.hangUp(p.leaders[q.partition])
-		default:
-			final = cmp.Or(final, q.err)
-		}
-	}
-	return cmp.Or(final, temporary)
-}
-
-func fail(queues []*queue, err error) {
-	for _, q := range queues {
-		q.err = err
-	}
-}
-
-// produce sets each queue's err to the leader's answer.
-func (c *broker) produce(ctx context.Context, topic string, queues []*queue) {
-	const allReplicas = -1
-	sent := kmsg.ProduceRequestTopic{Topic: topic}
-	for _, q := range queues {
-		sent.Partitions = append(sent.Partitions, kmsg.ProduceRequestTopicPartition{Partition: q.partition, Records: q.batch})
-	}
-	request := &kmsg.ProduceRequest{Acks: allReplicas, TimeoutMillis: int32(replicasTimeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{sent}}
-	response, err := request.RequestWith(ctx, c)
-	if err == nil && len(response.Topics) != 1 {
-		err = c.notKafka()
-	}
-	if err != nil {
-		fail(queues, err)
-		return
-	}
-	for _, answer := range response.Topics[0].Partitions {
-		if i := slices.IndexFunc(queues, func(q *queue) bool { return q.partition == answer.Partition }); i >= 0 {
-			if queues[i].err = kerr.ErrorForCode(answer.ErrorCode); answer.ErrorCode == kerr.DuplicateSequenceNumber.Code {
-				queues[i].err = nil
-			}
-		}
-	}
+// final is true of an answer that Kafka does not call temporary.
+func final(err error) bool {
+	answer, answered := errors.AsType[*kerr.Error](err)
+	return answered && !answer.Retriable
 }

@@ -4,16 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"math/rand/v2"
 	"net"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
@@ -77,14 +85,10 @@ func TestProducer_RidesOutTrouble(t *testing.T) {
 		},
 	}
 	for _, compression := range []string{"none", "gzip", "zstd"} {
-		c, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.SeedTopics(partitions, "readings"))
-		must(t, err)
-		defer c.Close()
+		c, _ := newCluster(t, 3)
 		b := backend(c.ListenAddrs()...)
 		b.Compression, b.MaxSize = compression, 1000
-		p, err := b.connect(t.Context(), link.NewReport(), false)
-		must(t, err)
-		defer p.Close()
+		p := connect(t, b)
 		for i, trouble := range troubles {
 			trouble(c)
 			must(t, p.Deliver(t.Context(), numbered(i*500, 500)))
@@ -93,27 +97,290 @@ func TestProducer_RidesOutTrouble(t *testing.T) {
 	}
 }
 
-// deafConn loses the answer to a request that the broker has carried out.
-type deafConn struct{ net.Conn }
+// server is a broker's listener that counts connections and can lose an answer.
+type server struct {
+	net.Listener
+	accepted   atomic.Int32
+	loseAnswer atomic.Bool // the next, to a request that the broker has carried out
+}
 
-func (c deafConn) Read(p []byte) (int, error) {
-	_, _ = c.Conn.Read(p)
-	return 0, net.ErrClosed
+func (s *server) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	s.accepted.Add(1)
+	return serverConn{conn, s}, nil
+}
+
+type serverConn struct {
+	net.Conn
+	server *server
+}
+
+func (c serverConn) Write(p []byte) (int, error) {
+	if c.server.loseAnswer.Swap(false) {
+		c.Close()
+	}
+	return c.Conn.Write(p)
+}
+
+// newCluster returns a cluster with the topic, and each broker's listener.
+func newCluster(t *testing.T, brokers int, options ...kfake.Opt) (c *kfake.Cluster, servers []*server) {
+	t.Helper()
+	c, err := kfake.NewCluster(append(options, kfake.NumBrokers(brokers), kfake.SeedTopics(partitions, "readings"),
+		kfake.ListenFn(func(network, address string) (net.Listener, error) {
+			listener, err := net.Listen(network, address)
+			servers = append(servers, &server{Listener: listener})
+			return servers[len(servers)-1], err
+		}))...)
+	must(t, err)
+	t.Cleanup(c.Close)
+	return c, servers
+}
+
+func connect(t *testing.T, b *Backend) *producer {
+	t.Helper()
+	p, err := b.connect(t.Context(), link.NewReport(), false)
+	must(t, err)
+	t.Cleanup(p.Close)
+	return p
+}
+
+func wantError(t *testing.T, err error, kind link.Kind, words string) {
+	t.Helper()
+	if err == nil || link.AsError(err).Kind != kind || !strings.Contains(err.Error(), words) {
+		t.Errorf("got %#v, want kind %d with %q", err, kind, words)
+	}
 }
 
 func TestProducer_LostAnswerMakesNoRepeat(t *testing.T) {
-	c, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, "readings"))
-	must(t, err)
-	defer c.Close()
-	p, err := backend(c.ListenAddrs()...).connect(t.Context(), link.NewReport(), false)
-	must(t, err)
-	defer p.Close()
+	c, servers := newCluster(t, 1)
+	p := connect(t, backend(c.ListenAddrs()...))
 	must(t, p.Deliver(t.Context(), numbered(0, 100)))
-	leader := p.brokers[p.leaders[0]]
-	leader.conn = deafConn{leader.conn}
+	servers[0].loseAnswer.Store(true)
 	must(t, p.Deliver(t.Context(), numbered(100, 100)))
+	if servers[0].loseAnswer.Load() {
+		t.Fatal("no answer was lost")
+	}
 	must(t, p.Deliver(t.Context(), numbered(200, 100)))
 	wantOnceInOrder(t, c, 300)
+}
+
+func TestProducer_NamesWhatKeepsFailing(t *testing.T) {
+	for _, want := range []struct {
+		request kmsg.Key
+		answer  *kerr.Error
+		kind    link.Kind
+		words   string
+	}{
+		{kmsg.Produce, kerr.NotEnoughReplicas, link.Unavailable, "NOT_ENOUGH_REPLICAS for topic readings; bring the topic's replicas back"},
+		{kmsg.Produce, kerr.NotEnoughReplicasAfterAppend, link.Unavailable, "the topic's replicas"},
+		{kmsg.Produce, kerr.UnknownTopicOrPartition, link.Unavailable, "create the topic"},
+		{kmsg.Produce, kerr.UnsupportedCompressionType, link.Unavailable, "set compression"},
+		{kmsg.Produce, kerr.InvalidRecord, link.Rejected, "INVALID_RECORD"},
+		{kmsg.Produce, kerr.InvalidTimestamp, link.Rejected, "INVALID_TIMESTAMP"},
+		{kmsg.Produce, kerr.MessageTooLarge, link.TooLarge, "max.message.bytes"},
+		{kmsg.InitProducerID, kerr.ClusterAuthorizationFailed, link.Unavailable, "allow this user"},
+		{kmsg.InitProducerID, kerr.CoordinatorLoadInProgress, link.Unavailable, "COORDINATOR_LOAD_IN_PROGRESS"},
+		{kmsg.Metadata, kerr.TopicAuthorizationFailed, link.Unavailable, "allow this user"},
+	} {
+		t.Run(want.answer.Message, func(t *testing.T) {
+			t.Parallel()
+			c, _ := newCluster(t, 1)
+			p := connect(t, backend(c.ListenAddrs()...))
+			c.Fault(kfake.Fault{Keys: []kmsg.Key{want.request}, Err: want.answer, Count: -1})
+			wantError(t, p.Deliver(t.Context(), numbered(0, 100)), want.kind, want.words)
+		})
+	}
+}
+
+func TestProducer_NamesABrokerThatHangsUp(t *testing.T) {
+	c, _ := newCluster(t, 1)
+	c.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		return nil, errors.New("hang up"), true
+	})
+	wantError(t, connect(t, backend(c.ListenAddrs()...)).Deliver(t.Context(), numbered(0, 100)), link.Unavailable, "connection closed by")
+}
+
+func TestProducer_NamesALeaderThatCannotBeReached(t *testing.T) {
+	c, servers := newCluster(t, 2)
+	must(t, c.MoveTopicPartition("readings", 0, 1))
+	must(t, servers[1].Close())
+	p := connect(t, backend(c.ListenAddrs()...))
+	wantError(t, p.Deliver(t.Context(), numbered(0, 100)), link.Unavailable, "connection refused by "+servers[1].Addr().String())
+}
+
+func TestProducer_RefusedBatchIsNotOvertaken(t *testing.T) {
+	c, _ := newCluster(t, 1)
+	b := backend(c.ListenAddrs()...)
+	b.MaxSize = 1000
+	p := connect(t, b)
+	for round := range 2 { // on a new connection, then on one that has several batches in flight
+		c.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.InvalidTimestamp, Count: 1})
+		must(t, p.Deliver(t.Context(), numbered(round*4000, 4000)))
+	}
+	wantOnceInOrder(t, c, 8000)
+}
+
+func TestProducer_KeepsToTheMaximumSize(t *testing.T) {
+	const maxSize = 1000
+	c, _ := newCluster(t, 1)
+	var largest atomic.Int64
+	c.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Observe: true, Count: -1, When: func(r kmsg.Request) bool {
+		for _, batch := range r.(*kmsg.ProduceRequest).Topics[0].Partitions {
+			largest.Store(max(largest.Load(), int64(len(batch.Records))))
+		}
+		return true
+	}})
+	b := backend(c.ListenAddrs()...)
+	b.MaxSize = maxSize
+	p := connect(t, b)
+	must(t, p.Deliver(t.Context(), numbered(0, 1000))) // kgo fills batches only once it knows the broker's version
+	must(t, p.Deliver(t.Context(), numbered(1000, 1000)))
+	if size := largest.Load(); size > maxSize || size < maxSize/2 {
+		t.Errorf("the largest batch took %d bytes", size)
+	}
+	full := numbered(2000, 1) // as large as the encoder allows
+	full.Data, full.Parts[0].ValueSize = append(full.Data, make([]byte, maxSize-len(full.Data))...), maxSize-2
+	must(t, p.Deliver(t.Context(), full))
+	wantOnceInOrder(t, c, 2001)
+}
+
+func TestProducer_Compresses(t *testing.T) {
+	for compression, want := range map[string]kgo.CompressionCodecType{"none": kgo.CodecNone, "gzip": kgo.CodecGzip, "zstd": kgo.CodecZstd} {
+		c, _ := newCluster(t, 1)
+		seen := c.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Observe: true, When: func(r kmsg.Request) bool {
+			var batch kmsg.RecordBatch
+			return batch.ReadFrom(r.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records) == nil && batch.Attributes == int16(want)
+		}})
+		b := backend(c.ListenAddrs()...)
+		b.Compression = compression
+		must(t, connect(t, b).Deliver(t.Context(), numbered(0, 2000)))
+		if seen.Hits() == 0 {
+			t.Errorf("%s: no batch has codec %d", compression, want)
+		}
+	}
+}
+
+func TestProducer_SparesTheLink(t *testing.T) {
+	c, servers := newCluster(t, 1)
+	var mu sync.Mutex
+	requests := map[string]int{}
+	c.Control(func(r kmsg.Request) (kmsg.Response, error, bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		requests[kmsg.NameForKey(r.Key())]++
+		return nil, nil, false
+	})
+	p := connect(t, backend(c.ListenAddrs()...))
+	for round := range 10 {
+		must(t, p.Deliver(t.Context(), numbered(round*100, 100)))
+		must(t, p.Ping(t.Context()))
+	}
+	p.Close()
+	mu.Lock()
+	defer mu.Unlock()
+	want := map[string]int{"ApiVersions": 2, "InitProducerID": 1, "Metadata": 2 + 10, "Produce": 10}
+	if connections := servers[0].accepted.Load(); connections != 2 || !maps.Equal(requests, want) {
+		t.Errorf("%d connections carried %v, want 2 with %v", connections, requests, want)
+	}
+}
+
+func TestPing_RestsWhileAPartitionHasNoLeader(t *testing.T) {
+	c, _ := newCluster(t, 1)
+	p := connect(t, backend(c.ListenAddrs()...))
+	must(t, p.Deliver(t.Context(), numbered(0, 100)))
+	fault := c.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: "readings", Partitions: []int32{0}, Err: kerr.LeaderNotAvailable, Count: -1})
+	must(t, p.Ping(t.Context()))
+	if leader, _, _ := p.client.PartitionLeader("readings", 1); leader >= 0 {
+		t.Error("the client still follows the topic, so it would poll for the leader")
+	}
+	fault.Remove()
+	must(t, p.Deliver(t.Context(), numbered(100, 100)))
+	wantOnceInOrder(t, c, 200)
+}
+
+func TestPing_MovesToAnotherSeed(t *testing.T) {
+	c, _ := newCluster(t, 2)
+	addresses := c.ListenAddrs()
+	p := connect(t, backend(addresses...))
+	must(t, p.Deliver(t.Context(), numbered(0, 100)))
+	must(t, c.RemoveNode(int32(slices.Index(addresses, p.seed))))
+	c.ControlKey(int16(kmsg.Metadata), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, errors.New("hang up"), true })
+	must(t, p.Ping(t.Context()))
+	must(t, p.Deliver(t.Context(), numbered(100, 100)))
+	wantOnceInOrder(t, c, 200)
+}
+
+func TestPing_FindsNewPartitions(t *testing.T) {
+	c, _ := newCluster(t, 1)
+	p := connect(t, backend(c.ListenAddrs()...))
+	must(t, c.DeleteTopic("readings"))
+	must(t, c.CreateTopic("readings", partitions+1, nil))
+	wantError(t, p.Ping(t.Context()), link.Unavailable, "now has 7 partitions")
+}
+
+func TestDial_CreatesTheTopicAndProbeDoesNot(t *testing.T) {
+	c, _ := newCluster(t, 1, kfake.AllowAutoTopicCreation())
+	b := backend(c.ListenAddrs()...)
+	b.Topic = "new"
+	wantError(t, b.Probe(t.Context()), link.Unavailable, "create the topic")
+	conn, err := b.Dial(t.Context(), link.NewReport())
+	must(t, err)
+	conn.Close()
+	must(t, b.Probe(t.Context()))
+}
+
+func TestClose_LeavesNoGoroutine(t *testing.T) {
+	c, _ := newCluster(t, 3)
+	p := connect(t, backend(c.ListenAddrs()...))
+	must(t, p.Deliver(t.Context(), numbered(0, 100)))
+	ctx, cancel := context.WithCancel(t.Context())
+	c.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cancel()
+		return nil, nil, true // and no answer
+	})
+	if p.Deliver(ctx, numbered(100, 100)) == nil {
+		t.Fatal("a round with no answer was accepted")
+	}
+	p.Close()
+	stacks := make([]byte, 1<<20)
+	for deadline := time.Now().Add(10 * time.Second); ; runtime.Gosched() {
+		running := string(stacks[:runtime.Stack(stacks, true)])
+		if !strings.Contains(running, "/pkg/kgo.") {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatal(running)
+		}
+	}
+}
+
+func TestUntimedConn_OnlyCancels(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer far.Close()
+		conn, began := untimedConn{near}, time.Now()
+		must(t, conn.SetWriteDeadline(began.Add(time.Second)))
+		time.AfterFunc(time.Hour, func() { _ = conn.SetWriteDeadline(time.Now()) })
+		if _, err := conn.Write([]byte{0}); err == nil || time.Since(began) != time.Hour {
+			t.Errorf("the write ended after %v with %v", time.Since(began), err)
+		}
+	})
+}
+
+func TestProbe_NamesALoginThatCannotBegin(t *testing.T) {
+	c, _ := newCluster(t, 1, kfake.EnableSASL(), kfake.Superuser("PLAIN", "barn", "right"))
+	b := backend(c.ListenAddrs()...)
+	b.Username = "barn" // with no password
+	wantError(t, b.Probe(t.Context()), link.Unavailable, "cannot log in to Kafka at "+b.Seeds[0])
+}
+
+func TestProbe_NamesABrokerThatIsTooOld(t *testing.T) {
+	c, _ := newCluster(t, 1, kfake.MaxVersions(kversion.V0_10_2()))
+	wantError(t, backend(c.ListenAddrs()...).Probe(t.Context()), link.Unavailable, "it needs Kafka 1.0 or later")
 }
 
 func TestProbe_NamesAServerThatIsNotKafka(t *testing.T) {
@@ -132,13 +399,27 @@ func TestProbe_NamesAServerThatIsNotKafka(t *testing.T) {
 	}
 }
 
-func TestPartitionOf_AgreesWithFranzGo(t *testing.T) {
-	random, theirs := rand.NewChaCha8([32]byte{}), kgo.StickyKeyPartitioner(nil).ForTopic("readings")
-	for i := range 2000 {
-		key, count := make([]byte, 1+i%40), 1+i%97
-		_, _ = random.Read(key)
-		if got, want := partitionOf(key, count), theirs.Partition(&kgo.Record{Key: key}, count); got != want {
-			t.Fatalf("key %x goes to partition %d of %d, want %d", key, got, count, want)
+// A key that moves to another partition loses its order, so these numbers are
+// those of the first release, and must never change.
+func TestRecords_KeepTheirPartitions(t *testing.T) {
+	partitionOf := func(key []byte, count int) int32 {
+		p := producer{Backend: backend(), partitions: count}
+		return p.records(link.Message{Data: append(key, "{}"...), Parts: []link.Part{{KeySize: len(key), ValueSize: 2}}})[0].Partition
+	}
+	for key, want := range map[string]int32{
+		"": 681, "barn": 728, "barn-7": 205, "barn-7/m1": 559, "barn-7/m12": 324, "barn-7/m123": 511, "barn-7/m1234": 886, "barn-7/Kühlraum": 95,
+	} {
+		if got := partitionOf([]byte(key), 1000); got != want {
+			t.Errorf("key %q goes to partition %d of 1000, want %d", key, got, want)
 		}
+	}
+	random, picks := rand.NewChaCha8([32]byte{}), crc32.NewIEEE()
+	for i := range 2000 {
+		key := make([]byte, 1+i%40)
+		_, _ = random.Read(key)
+		fmt.Fprintln(picks, partitionOf(key, 1+i%97))
+	}
+	if got, want := picks.Sum32(), uint32(0xa2c38282); got != want {
+		t.Errorf("the partitions of 2,000 random keys have checksum %#x, want %#x", got, want)
 	}
 }
