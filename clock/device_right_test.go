@@ -11,7 +11,7 @@ var seeds = flag.Uint64("seeds", 2, "runs of each simulation; the figures in the
 func requireUntouched(t *testing.T, d *Device, o Observation) {
 	t.Helper()
 	if v := d.Observe(o); !v.Corrected.Equal(o.Time) || v.State != OK || v.Changed {
-		t.Fatalf("a right clock was accused: %+v gave %+v", o, v)
+		t.Fatalf("a right clock was taken for wrong: %+v gave %+v", o, v)
 	}
 }
 

@@ -18,7 +18,7 @@ const (
 	// roundingError covers the stamp itself and rounding to a millisecond.
 	roundingError = machine.StampError + time.Millisecond/2
 
-	// A witnesses' estimate is saved again when it has moved this far, but not more often than this.
+	// An estimate from trusted clocks is saved again when it has moved this far, but not more often than this.
 	estimateMove  = time.Second
 	estimateEvery = 10 * time.Second
 )
@@ -27,8 +27,8 @@ const (
 type boot struct {
 	id       Boot
 	wall     time.Duration // the system clock's offset when first seen; later steps do not move it
-	estimate time.Duration // the witnesses' offset; 0 if there is none
-	panel    timeline.Panel
+	estimate time.Duration // the trusted clocks' offset; 0 if there is none
+	trusted  timeline.TrustedClocks
 	line     timeline.Line
 }
 
@@ -172,24 +172,24 @@ func (k *Keeper) Witness(s Stamp, device string, deviceTime time.Time) {
 	if deviceTime.Before(setSince) || deviceTime.After(source.Latest) {
 		return
 	}
-	if k.hear(s, device, time.Duration(deviceTime.UnixNano())-s.Elapsed) {
+	if k.observeTrusted(s, device, time.Duration(deviceTime.UnixNano())-s.Elapsed) {
 		k.cfg.OnChange()
 	}
 }
 
-func (k *Keeper) hear(s Stamp, device string, offset time.Duration) (revised bool) {
+func (k *Keeper) observeTrusted(s Stamp, device string, offset time.Duration) (revised bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	b := k.find(s.Boot)
-	// An earlier boot keeps its estimate but not its panel, and one voice must not replace the median.
-	if b == nil || len(b.line.Anchors) > 0 || b.estimate != 0 && len(b.panel) == 0 {
+	// An earlier boot keeps its estimate but not its trusted clocks, and one device must not replace the median.
+	if b == nil || len(b.line.Anchors) > 0 || b.estimate != 0 && len(b.trusted) == 0 {
 		return false
 	}
 	name := fnv.New64a()
 	name.Write([]byte(device))
 	first := b.estimate == 0
-	b.panel.Hear(name.Sum64(), s.Elapsed, offset)
-	b.estimate = b.panel.Median()
+	b.trusted.Observe(name.Sum64(), s.Elapsed, offset)
+	b.estimate = b.trusted.Median()
 	if first {
 		k.revise(k.stamp().Elapsed)
 		return true

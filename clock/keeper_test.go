@@ -182,7 +182,7 @@ func TestKeeper_AnchorsFromTheFutureOfThisBootAreDropped(t *testing.T) {
 	}
 }
 
-func TestKeeper_WitnessesEstimateABoot(t *testing.T) {
+func TestKeeper_TrustedClocksEstimateABoot(t *testing.T) {
 	w := newWorld(1, "a")
 	p := w.start(nil, "a")
 	first := w.mark(p.Keeper)

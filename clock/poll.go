@@ -153,7 +153,7 @@ func (k *Keeper) accept(answer source.Answer) {
 	b := k.boots[0]
 	before := k.date(b, answer.Elapsed)
 	b.line.Add(answer.Anchor)
-	b.panel = nil
+	b.trusted = nil
 	after := k.date(b, answer.Elapsed)
 	news := before.Error == 0 || k.trusts(after) && !k.trusts(before) || after.Time.Sub(before.Time).Abs() > k.cfg.MaxError
 	if news || answer.Elapsed-k.revisedAt >= saveEvery {

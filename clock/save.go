@@ -20,7 +20,7 @@ func forget(boots []*boot) []*boot {
 	boots = boots[:min(len(boots), maxBoots)]
 	keep := previousBootAnchors
 	for _, b := range boots[1:] {
-		b.panel = nil
+		b.trusted = nil
 		b.line.Thin(keep)
 		if len(b.line.Anchors) > 0 {
 			keep = olderBootAnchors
@@ -77,10 +77,10 @@ func (b *boot) code(c *codec) {
 		codeNumbers(c, &a.Elapsed, &a.Offset, &a.Error)
 		codeFlags(c, &a.Step)
 	}
-	codeLength(c, &b.panel, timeline.MaxWitnesses)
-	for i := range b.panel {
-		w := &b.panel[i]
-		codeNumbers(c, &w.Device)
-		codeNumbers(c, &w.Elapsed, &w.Offset, &w.Before)
+	codeLength(c, &b.trusted, timeline.MaxTrusted)
+	for i := range b.trusted {
+		t := &b.trusted[i]
+		codeNumbers(c, &t.Device)
+		codeNumbers(c, &t.Elapsed, &t.Offset, &t.Before)
 	}
 }

@@ -132,7 +132,7 @@ func inFolders(folders []string, pattern string) (patterns []string) {
 }
 
 func serverOf(host string, options []string) []string {
-	// 127.127.x.x is ntpd's name for a clock wired to the machine.
+	// 127.127.x.x is ntpd's name for a clock attached to the machine.
 	if strings.HasPrefix(host, "127.127.") || slices.Contains(options, "noselect") {
 		return nil
 	}

@@ -154,7 +154,7 @@ func plausible(t time.Time) error {
 	return nil
 }
 
-// QueryKernel takes the system clock as the answer, if bound vouches for it.
+// QueryKernel takes the system clock as the answer, if bound says that it is synchronized.
 func QueryKernel(bound func() (time.Duration, error), elapsed func() time.Duration, wall func() time.Time) Reply {
 	// A step clears the kernel's sync state, so the clock is read between two good states.
 	if _, err := bound(); err != nil {

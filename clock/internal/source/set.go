@@ -118,7 +118,7 @@ func (s *Set) Ask(ctx context.Context, round Round) Outcome {
 	}
 	outcome := Outcome{Heard: len(answers) > 0, CutShort: cutShort}
 	outcome.Public = slices.ContainsFunc(answers, func(a Answer) bool { return find(s.servers, a.Address).public })
-	if winners := s.judge(answers, round.Known); len(winners) > 0 {
+	if winners := s.pickWinners(answers, round.Known); len(winners) > 0 {
 		best := combine(winners)
 		outcome.Answer = &best
 	}
@@ -180,16 +180,16 @@ func (s *Set) collect(ctx context.Context, servers []*Server, round Round) (answ
 	return answers, cutShort
 }
 
-// judge takes the vote, and tells the losers' problem.
-func (s *Set) judge(answers []Answer, known *timeline.Anchor) []Answer {
+// pickWinners takes the vote, and notes each loser's problem.
+func (s *Set) pickWinners(answers []Answer, known *timeline.Anchor) []Answer {
 	winners, majority := vote(answers, known)
 	// Proven liars do not get their way by outliving the others.
 	proven := !slices.ContainsFunc(winners, func(a Answer) bool { return !find(s.servers, a.Address).outvoted })
 	if len(winners) > 0 && proven && known != nil && !known.Allows(winners[0].Anchor) {
-		return s.blame(answers, errors.New("was outvoted, and still disagrees; set its clock, or remove it"))
+		return s.rejectAll(answers, errors.New("was outvoted, and still disagrees; set its clock, or remove it"))
 	}
 	if len(winners) == 0 {
-		return s.blame(answers, errors.New("the servers disagree and none has a majority; remove the wrong one, or add another"))
+		return s.rejectAll(answers, errors.New("the servers disagree and none has a majority; remove the wrong one, or add another"))
 	}
 	for _, a := range answers {
 		server := find(s.servers, a.Address)
@@ -204,7 +204,7 @@ func (s *Set) judge(answers []Answer, known *timeline.Anchor) []Answer {
 	return winners
 }
 
-func (s *Set) blame(answers []Answer, problem error) []Answer {
+func (s *Set) rejectAll(answers []Answer, problem error) []Answer {
 	for _, a := range answers {
 		find(s.servers, a.Address).Problem = problem
 	}

@@ -69,15 +69,15 @@ func TestLine_ThinningKeepsTheEdgesOfAnOutage(t *testing.T) {
 	}
 }
 
-func TestPanel_IsBoundedAndMakesRoom(t *testing.T) {
-	var panel Panel
+func TestTrustedClocks_AreBoundedAndMakeRoom(t *testing.T) {
+	var trusted TrustedClocks
 	for device := range uint64(100) {
-		panel.Hear(device, 0, time.Second)
+		trusted.Observe(device, 0, time.Second)
 	}
 	for device := range uint64(100) {
-		panel.Hear(100+device, 2*time.Hour, time.Minute)
+		trusted.Observe(100+device, 2*time.Hour, time.Minute)
 	}
-	if len(panel) != MaxWitnesses || panel.Median() != time.Minute {
-		t.Errorf("%d witnesses say %v", len(panel), panel.Median())
+	if len(trusted) != MaxTrusted || trusted.Median() != time.Minute {
+		t.Errorf("%d trusted clocks say %v", len(trusted), trusted.Median())
 	}
 }
