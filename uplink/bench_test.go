@@ -27,7 +27,7 @@ func BenchmarkDrain(b *testing.B) {
 			b.Run(roundTrip.String()+"/"+f.name, func(b *testing.B) {
 				listener, records := direct(b), backlog
 				if roundTrip > 0 {
-					listener = over(b, &wire{delay: roundTrip / 2})
+					listener = over(b, &network{delay: roundTrip / 2})
 					if f.format != CBOR {
 						records = backlog[:50_000]
 					}
@@ -47,7 +47,7 @@ func BenchmarkSlowLink(b *testing.B) {
 				if f.format == CBOR || f.scheme == "kafka" {
 					records = readings(1, 3000)
 				}
-				drain(b, f, over(b, &wire{delay: time.Second, bytesPerSecond: 2000}), records)
+				drain(b, f, over(b, &network{delay: time.Second, bytesPerSecond: 2000}), records)
 			})
 		}
 	}

@@ -133,7 +133,7 @@ func TestCloud_KeepsToTheLimits(t *testing.T) {
 	}
 }
 
-// Rates are judged on simulated time, where a busy machine cannot bunch messages up.
+// Rates are checked on simulated time, where a busy machine cannot bunch messages up.
 func TestCloud_KeepsToTheRates(t *testing.T) {
 	t.Parallel()
 	for _, c := range clouds {

@@ -88,8 +88,8 @@ func readFolder(t testing.TB, dir string) (all []byte) {
 
 func direct(t testing.TB) func() net.Listener { return func() net.Listener { return listen(t) } }
 
-func over(t testing.TB, w *wire) func() net.Listener {
-	return func() net.Listener { return w.wrap(t, listen(t)) }
+func over(t testing.TB, n *network) func() net.Listener {
+	return func() net.Listener { return n.wrap(t, listen(t)) }
 }
 
 // forEach runs test for the far ends that want picks.
@@ -186,7 +186,7 @@ func TestContract_FlappingLinkLosesNothing(t *testing.T) {
 	forEach(t, named("mqtt json", "mqtt cbor", "mqtt raw", "http json", "http cbor", "http influx", "kafka"), func(t *testing.T, f farEnd) {
 		var mu sync.Mutex
 		random, connections := rand.New(rand.NewPCG(7, 7)), 0
-		w := &wire{budget: func() int {
+		n := &network{budget: func() int {
 			mu.Lock()
 			defer mu.Unlock()
 			if connections++; connections > 40 || f.scheme == "kafka" && connections > 6 {
@@ -194,7 +194,7 @@ func TestContract_FlappingLinkLosesNothing(t *testing.T) {
 			}
 			return 1 + random.IntN(1<<(8+random.IntN(6)))
 		}}
-		cfg, received := f.open(t, over(t, w))
+		cfg, received := f.open(t, over(t, n))
 		feed := newFeed(readings(1, 1500)...)
 		start(t, cfg, feed)
 		feed.drained(t)
@@ -204,13 +204,13 @@ func TestContract_FlappingLinkLosesNothing(t *testing.T) {
 
 func TestContract_SilentLinkIsNoticed(t *testing.T) {
 	forEach(t, oneOfEach, func(t *testing.T, f farEnd) {
-		w := new(wire)
-		cfg, received := f.open(t, over(t, w))
+		n := new(network)
+		cfg, received := f.open(t, over(t, n))
 		cfg.Timeout = 500 * time.Millisecond
 		feed := newFeed(readings(1, 10)...)
 		u := start(t, cfg, feed)
 		feed.drained(t)
-		w.silent.Store(true)
+		n.silent.Store(true)
 		if f.scheme != "http" {
 			u.failsWith(t, "timeout") // while idle
 		}
@@ -219,7 +219,7 @@ func TestContract_SilentLinkIsNoticed(t *testing.T) {
 		if feed.pending() != 490 {
 			t.Errorf("%d records are pending, want 490", feed.pending())
 		}
-		w.silent.Store(false)
+		n.silent.Store(false)
 		feed.drained(t)
 		u.isHealthy(t)
 		wantFirstDeliveries(t, received(), span(1, 500))
@@ -228,13 +228,13 @@ func TestContract_SilentLinkIsNoticed(t *testing.T) {
 
 func TestContract_StopsWhileTheLinkIsSilent(t *testing.T) {
 	forEach(t, oneOfEach, func(t *testing.T, f farEnd) {
-		w := new(wire)
-		cfg, _ := f.open(t, over(t, w))
+		n := new(network)
+		cfg, _ := f.open(t, over(t, n))
 		cfg.Timeout = time.Hour // so that only the context can end a wait
 		feed := newFeed(reading(1))
 		u := start(t, cfg, feed)
 		feed.drained(t)
-		w.silent.Store(true)
+		n.silent.Store(true)
 		before := u.Status().BytesSent
 		feed.add(reading(2))
 		eventually(t, "the record is sent", func() bool { return u.Status().BytesSent > before })

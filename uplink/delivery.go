@@ -24,19 +24,21 @@ type delivery struct {
 	traits  link.Traits
 	batcher batcher
 	backoff backoff
-	pacer   pacer
+	rate    rateLimit
 	window  window
 	guess   sizeGuess
 	session *session // nil while not connected
 
-	failures int           // since the far end last accepted a record
-	patience time.Duration // see session.patience
+	failures   int           // since the far end last accepted a record
+	failedSize int           // of the last message that failed
+	patience   time.Duration // see session.patience
 
-	// After a failure that a record may have caused, the first suspects records
+	// After a failure that a record may have caused, the first toBisect records
 	// go in halves, until they are through or one fails by itself.
-	suspects int
-	alone    bool // the next record goes by itself
-	court    court
+	toBisect  int
+	alone     bool // the next record goes by itself
+	refusal   refusal
+	knownGood knownGood
 }
 
 func newDelivery(u *Uplink, feed Feed) *delivery {
@@ -44,11 +46,11 @@ func newDelivery(u *Uplink, feed Feed) *delivery {
 	maxSize := int(min(cmp.Or(u.cfg.MaxMessageSize, math.MaxInt32), math.MaxInt32))
 	return &delivery{
 		Uplink: u, feed: feed, traits: traits,
-		batcher: batcher{feed: feed, backend: u.backend, traits: traits, maxSize: maxSize, ratio: hopefulRatio},
-		backoff: backoff{schedule: u.retries},
-		pacer:   pacer{bytesPerSecond: float64(u.cfg.MaxBytesPerSecond), messagesPerSecond: u.cfg.MaxMessagesPerSecond},
-		window:  window{bytes: startWindow, timeout: u.cfg.Timeout},
-		court:   court{noIDs: u.cfg.Format == Raw},
+		batcher:   batcher{feed: feed, backend: u.backend, traits: traits, maxSize: maxSize, ratio: hopefulRatio},
+		backoff:   backoff{schedule: u.retries},
+		rate:      rateLimit{bytesPerSecond: float64(u.cfg.MaxBytesPerSecond), messagesPerSecond: u.cfg.MaxMessagesPerSecond},
+		window:    window{bytes: startWindow, timeout: u.cfg.Timeout},
+		knownGood: knownGood{noIDs: u.cfg.Format == Raw},
 	}
 }
 
@@ -107,11 +109,11 @@ func (d *delivery) disconnect() {
 
 // deliver sends until a failure calls for a pause, and returns that failure.
 func (d *delivery) deliver(ctx context.Context) error {
-	if err := d.scout(ctx); err != nil {
+	if err := d.probeFirst(ctx); err != nil {
 		return err
 	}
 	for {
-		if err := d.connect(ctx); err != nil { // a scout or a trial may have lost the connection
+		if err := d.connect(ctx); err != nil { // a record sent by itself may have lost the connection
 			return err
 		}
 		failure := link.AsError(d.stream(ctx))
@@ -129,7 +131,7 @@ func (d *delivery) deliver(ctx context.Context) error {
 // recoverFrom learns from a failure. It returns nil if sending can go on at once.
 func (d *delivery) recoverFrom(ctx context.Context, failure *link.Error) error {
 	if failure.Kind == link.Unsendable {
-		return d.try(ctx, failure, 0)
+		return d.checkRefusal(ctx, failure, 0)
 	}
 	if len(d.session.flights) == 0 {
 		d.window.restart()
@@ -137,17 +139,17 @@ func (d *delivery) recoverFrom(ctx context.Context, failure *link.Error) error {
 	}
 	oldest, inFlight := d.session.flights[0], d.session.records
 	d.failures++
-	d.court.oldestSize = oldest.size
+	d.failedSize = oldest.size
 	d.slowDown(failure.Kind, oldest)
 	if !blamesMessage(failure) {
 		return failure
 	}
 	d.abandon(failure)
-	d.suspects = inFlight
+	d.toBisect = inFlight
 	d.alone = d.failures > 1 || d.traits.MaxRecords == 1
 	switch {
 	case inFlight == 1:
-		return d.try(ctx, failure, time.Since(oldest.sent))
+		return d.checkRefusal(ctx, failure, time.Since(oldest.sent))
 	case failure.Kind == link.Dropped:
 		return failure
 	}
@@ -198,7 +200,7 @@ func (d *delivery) slowDown(kind link.Kind, oldest flight) {
 
 // advanced notes that the oldest n records are confirmed or set aside.
 func (d *delivery) advanced(n int) {
-	d.suspects = max(d.suspects-n, 0)
+	d.toBisect = max(d.toBisect-n, 0)
 	d.failures = 0
 	d.backoff.reset()
 	d.health.working()
@@ -209,6 +211,6 @@ func (d *delivery) send(m link.Message, records int) {
 	if d.traits.PaceRecords {
 		messages = records
 	}
-	d.pacer.charge(now, len(m.Data), messages)
+	d.rate.spend(now, len(m.Data), messages)
 	d.session.send(m, records, now)
 }

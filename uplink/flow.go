@@ -57,30 +57,30 @@ func (g sizeGuess) limit(now time.Time) int {
 	return math.MaxInt
 }
 
-// pacerSlack lets a pacer make up for timers that fire late.
-const pacerSlack = 20 * time.Millisecond
+// rateSlack lets a rate limit make up for timers that fire late.
+const rateSlack = 20 * time.Millisecond
 
-// pacer spaces messages evenly, with no burst. A zero rate is no limit.
-type pacer struct {
+// rateLimit spaces messages evenly, with no burst. A zero rate is no limit.
+type rateLimit struct {
 	bytesPerSecond, messagesPerSecond float64
 	next                              time.Time // when the next message may go
 }
 
-func (p *pacer) charge(now time.Time, bytes, messages int) {
+func (r *rateLimit) spend(now time.Time, bytes, messages int) {
 	var seconds float64
-	if p.bytesPerSecond > 0 {
-		seconds = float64(bytes) / p.bytesPerSecond
+	if r.bytesPerSecond > 0 {
+		seconds = float64(bytes) / r.bytesPerSecond
 	}
-	if p.messagesPerSecond > 0 {
-		seconds = max(seconds, float64(messages)/p.messagesPerSecond)
+	if r.messagesPerSecond > 0 {
+		seconds = max(seconds, float64(messages)/r.messagesPerSecond)
 	}
 	if seconds == 0 {
 		return
 	}
-	if now.Sub(p.next) > pacerSlack {
-		p.next = now
+	if now.Sub(r.next) > rateSlack {
+		r.next = now
 	}
-	p.next = p.next.Add(time.Duration(min(seconds, math.MaxInt32) * float64(time.Second)))
+	r.next = r.next.Add(time.Duration(min(seconds, math.MaxInt32) * float64(time.Second)))
 }
 
 // worth returns what a rate allows in the given part of a second, but no less than floor.

@@ -54,7 +54,7 @@ func TestRefusal_LongRunAtTheStart(t *testing.T) {
 	feed.drained(t, span(1, 300)...)
 }
 
-func TestRefusal_WitnessGoneBad(t *testing.T) {
+func TestRefusal_KnownGoodRecordGoneBad(t *testing.T) {
 	t.Parallel()
 	e, feed := new(endpoint), newFeed(reading(1))
 	start(t, Config{URL: parseURL(t, "http://"+e.serve(t, listen(t)))}, feed)
@@ -105,7 +105,7 @@ func TestRefusal_LargeRecordIsNotResentEachTime(t *testing.T) {
 	feed.drained(t)
 }
 
-func TestRefusal_OtherTypesAreNoEvidenceAndDoNotOvertake(t *testing.T) {
+func TestRefusal_OtherTypesProveNothingAndDoNotOvertake(t *testing.T) {
 	t.Parallel()
 	e := &endpoint{inbox: inbox{refuses: only(3, 5, 7)}} // all the readings
 	feed := newFeed(other(event.TypeWatermark, 1), other(event.TypeWindow, 2), reading(3),
@@ -203,7 +203,7 @@ func TestRefusal_CauseIsNamed(t *testing.T) {
 	}
 }
 
-func TestRefusal_WitnessBeyondAnEmptyPoll(t *testing.T) {
+func TestRefusal_GoodRecordBeyondAnEmptyPoll(t *testing.T) {
 	t.Parallel()
 	e, feed := &endpoint{inbox: inbox{refuses: only(1, 2, 3)}}, newFeed(readings(1, 6)...)
 	feed.sparse = true

@@ -30,7 +30,7 @@ type stream struct {
 // stream returns the failure that ended it, with the session's flights as they were.
 func (d *delivery) stream(ctx context.Context) error {
 	s := &stream{delivery: d}
-	defer func() { d.court.nominees = nil }()
+	defer func() { d.knownGood.candidates = nil }()
 	watcher := watchFeed(ctx, d.feed)
 	defer watcher.stop()
 	for {
@@ -75,7 +75,8 @@ func (s *stream) confirm() error {
 		}
 	}
 	s.feed.Confirm(records)
-	s.court.accepted(len(accepted), now)
+	s.knownGood.accepted(len(accepted))
+	s.refusal.accepted(now)
 	s.alone = false
 	s.advanced(records)
 	return err
@@ -95,8 +96,8 @@ func (s *stream) fill() (until time.Time, err error) {
 			s.skip(s.readyFor)
 		case !s.hasRoom(len(s.ready.Data)):
 			return time.Time{}, nil
-		case s.paced():
-			return s.pacer.next, nil
+		case s.rateLimited():
+			return s.rate.next, nil
 		default:
 			s.send(s.ready, s.readyFor)
 			s.lastSize = len(s.ready.Data)
@@ -109,12 +110,12 @@ func (s *stream) fill() (until time.Time, err error) {
 	return time.Now(), nil
 }
 
-func (s *stream) paced() bool { return !s.pacer.next.IsZero() && time.Now().Before(s.pacer.next) }
+func (s *stream) rateLimited() bool { return !s.rate.next.IsZero() && time.Now().Before(s.rate.next) }
 
 // prepare encodes the next message, unless it is better to wait.
 func (s *stream) prepare() (until time.Time, err error) {
 	idle := len(s.session.flights) == 0
-	if !idle && (s.alone || s.suspects > 0 && s.session.records >= (s.suspects+1)/2) {
+	if !idle && (s.alone || s.toBisect > 0 && s.session.records >= (s.toBisect+1)/2) {
 		return time.Time{}, nil
 	}
 	within := s.bounds()
@@ -128,8 +129,8 @@ func (s *stream) prepare() (until time.Time, err error) {
 	if until := s.lingerEnd(full); !until.IsZero() {
 		return until, nil
 	}
-	if s.paced() {
-		return s.pacer.next, nil // the batch may yet grow
+	if s.rateLimited() {
+		return s.rate.next, nil // the batch may yet grow
 	}
 	// Encode ahead only what would come out no larger later.
 	if !s.hasRoom(0) && (!full || s.window.bytes < 2*s.lastSize) {
@@ -143,7 +144,7 @@ func (s *stream) prepare() (until time.Time, err error) {
 		return time.Time{}, nil // its turn comes when all before it are through
 	}
 	if len(m.Data) > 0 {
-		s.court.nominate(s.batcher.waiting()[:n], len(s.session.flights))
+		s.knownGood.sending(s.batcher.waiting()[:n], len(s.session.flights))
 	}
 	s.ready, s.readyFor = m, n
 	if s.batcher.drop(n); len(s.batcher.waiting()) == 0 {
@@ -170,7 +171,7 @@ func (s *stream) lingerEnd(full bool) time.Time {
 	if s.lingering.IsZero() {
 		s.lingering = now.Add(s.cfg.Linger)
 	}
-	if s.failures > 0 || s.suspects > 0 || !s.health.since.IsZero() {
+	if s.failures > 0 || s.toBisect > 0 || !s.health.since.IsZero() {
 		s.lingering = now // these have waited already
 	}
 	if full || !now.Before(s.lingering) {
@@ -188,16 +189,16 @@ func (s *stream) bounds() bounds {
 		b.target /= 2
 	}
 	if s.traits.PaceRecords {
-		b.records = min(b.records, worth(s.pacer.messagesPerSecond, 0.1, 1))
+		b.records = min(b.records, worth(s.rate.messagesPerSecond, 0.1, 1))
 	}
 	// Under a byte rate a message takes a quarter of a second, or up to a whole
 	// one where that would be too little to compress.
-	rate := s.pacer.bytesPerSecond
-	paced := max(worth(rate, 0.25, 1), min(worth(rate, 1, 1), largeMessage))
-	b.limit = min(b.limit, paced, s.guess.limit(time.Now()))
+	rate := s.rate.bytesPerSecond
+	atRate := max(worth(rate, 0.25, 1), min(worth(rate, 1, 1), largeMessage))
+	b.limit = min(b.limit, atRate, s.guess.limit(time.Now()))
 	b.target = min(b.target, b.limit-b.limit/16)
-	if s.suspects > 0 {
-		b.records = min(b.records, max((s.suspects+1)/2-s.session.records, 1))
+	if s.toBisect > 0 {
+		b.records = min(b.records, max((s.toBisect+1)/2-s.session.records, 1))
 	}
 	if s.alone {
 		b.records = 1
@@ -210,9 +211,9 @@ func (s *stream) bounds() bounds {
 func (s *stream) hasRoom(size int) bool {
 	inFlight := len(s.session.flights)
 	return inFlight == 0 ||
-		inFlight < min(s.traits.MaxInFlight, worth(s.pacer.messagesPerSecond, 1, 16)) &&
+		inFlight < min(s.traits.MaxInFlight, worth(s.rate.messagesPerSecond, 1, 16)) &&
 			s.session.records < maxRecordsInFlight &&
-			s.session.bytes+size <= min(s.window.bytes, worth(s.pacer.bytesPerSecond, 1, 32<<10))
+			s.session.bytes+size <= min(s.window.bytes, worth(s.rate.bytesPerSecond, 1, 32<<10))
 }
 
 // skip confirms, in their turn, n records that the format has no place for.
@@ -222,7 +223,7 @@ func (s *stream) skip(n int) {
 		return
 	}
 	s.feed.Confirm(n)
-	s.suspects = max(s.suspects-n, 0)
+	s.toBisect = max(s.toBisect-n, 0)
 }
 
 // trim frees what a past backlog needed, and returns when to look again.

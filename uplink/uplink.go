@@ -1,7 +1,7 @@
 // Package uplink delivers records upstream, in log order and at least once.
 //
-// One delivery loop owns batching, pacing, retries, timeouts and refusals. The
-// back ends under internal only encode, send and report.
+// One delivery loop owns batching, rate limits, retries, timeouts and refusals.
+// The back ends under internal only encode, send and report.
 package uplink
 
 import (

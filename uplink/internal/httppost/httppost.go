@@ -140,7 +140,7 @@ func (c *client) Deliver(ctx context.Context, m link.Message) error {
 		c.confident = true
 		return c.Deliver(ctx, m)
 	}
-	if err := c.judge(response); err != nil {
+	if err := c.classify(response); err != nil {
 		return err
 	}
 	c.confident = true

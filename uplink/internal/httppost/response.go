@@ -18,8 +18,8 @@ const (
 	maxQuote = 200      // of an answer, in an error
 )
 
-// judge returns nil if the response confirms the request.
-func (b *Backend) judge(response *http.Response) error {
+// classify returns nil if the response confirms the request.
+func (b *Backend) classify(response *http.Response) error {
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
 	code, page := response.StatusCode, isPage(response.Header, body)
 	if code/100 == 2 {

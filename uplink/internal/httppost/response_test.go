@@ -11,7 +11,7 @@ import (
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
 
-func TestJudge_RetryAfter(t *testing.T) {
+func TestClassify_RetryAfter(t *testing.T) {
 	now := time.Date(2026, 3, 2, 10, 0, 0, 0, time.UTC)
 	backend := New(&link.Dialer{Now: func() time.Time { return now }}, &url.URL{Scheme: "http", Host: "h"}, Body{}, Credentials{})
 	for _, c := range []struct {
@@ -26,7 +26,7 @@ func TestJudge_RetryAfter(t *testing.T) {
 		{"soon", "", 0},
 	} {
 		header := http.Header{"Retry-After": {c.value}, "Date": {c.date}}
-		err := backend.judge(&http.Response{StatusCode: http.StatusTooManyRequests, Header: header, Body: io.NopCloser(strings.NewReader(""))})
+		err := backend.classify(&http.Response{StatusCode: http.StatusTooManyRequests, Header: header, Body: io.NopCloser(strings.NewReader(""))})
 		if got := link.AsError(err); got.RetryAfter != c.want || got.Kind != link.Unavailable {
 			t.Errorf("%q: got %+v, want %v", c.value, got, c.want)
 		}

@@ -8,57 +8,57 @@ import (
 	"time"
 )
 
-// wire is a link with faults. It wraps the listener of a far end.
-type wire struct {
+// network is a link with faults. It wraps the listener of a far end.
+type network struct {
 	delay          time.Duration // each way
 	bytesPerSecond int           // upstream; zero for no limit
 	budget         func() int    // upstream bytes after which a new connection is cut; nil for no limit
 	silent         atomic.Bool   // the far end hears nothing, and nobody is told
 }
 
-// wrap returns a listener whose connections have come over the wire.
-func (w *wire) wrap(t testing.TB, listener net.Listener) net.Listener {
-	t.Cleanup(func() { w.silent.Store(false) })
-	return wiredListener{listener, w}
+// wrap returns a listener whose connections have come over the network.
+func (n *network) wrap(t testing.TB, listener net.Listener) net.Listener {
+	t.Cleanup(func() { n.silent.Store(false) })
+	return networkListener{listener, n}
 }
 
-type wiredListener struct {
+type networkListener struct {
 	net.Listener
-	wire *wire
+	network *network
 }
 
-func (l wiredListener) Accept() (net.Conn, error) {
+func (l networkListener) Accept() (net.Conn, error) {
 	outer, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
 	budget := -1
-	if l.wire.budget != nil {
-		budget = l.wire.budget()
+	if l.network.budget != nil {
+		budget = l.network.budget()
 	}
 	near, far := net.Pipe()
-	conn := &wiredConn{Conn: far, outer: outer}
-	conn.pumps.Go(func() { l.wire.carry(near, outer, l.wire.bytesPerSecond, budget) })
-	conn.pumps.Go(func() { l.wire.carry(outer, near, 0, -1) })
+	conn := &networkConn{Conn: far, outer: outer}
+	conn.pumps.Go(func() { l.network.carry(near, outer, l.network.bytesPerSecond, budget) })
+	conn.pumps.Go(func() { l.network.carry(outer, near, 0, -1) })
 	return conn, nil
 }
 
-type wiredConn struct {
+type networkConn struct {
 	net.Conn
 	outer net.Conn
 	pumps sync.WaitGroup
 }
 
-func (c *wiredConn) LocalAddr() net.Addr { return c.outer.LocalAddr() }
+func (c *networkConn) LocalAddr() net.Addr { return c.outer.LocalAddr() }
 
-func (c *wiredConn) Close() error {
+func (c *networkConn) Close() error {
 	err := c.Conn.Close()
 	c.pumps.Wait()
 	return err
 }
 
 // carry copies one direction, and closes both ends when it stops.
-func (w *wire) carry(to, from net.Conn, rate, budget int) {
+func (n *network) carry(to, from net.Conn, rate, budget int) {
 	type packet struct {
 		data []byte
 		due  time.Time
@@ -73,19 +73,19 @@ func (w *wire) carry(to, from net.Conn, rate, budget int) {
 				size = rate / 100
 			}
 			data := make([]byte, size)
-			n, err := from.Read(data)
+			read, err := from.Read(data)
 			if err != nil {
 				return
 			}
 			if budget > 0 {
-				n = min(n, budget)
-				budget -= n
+				read = min(read, budget)
+				budget -= read
 			}
 			if free = latest(free, time.Now()); rate > 0 {
-				free = free.Add(time.Duration(n) * time.Second / time.Duration(rate))
+				free = free.Add(time.Duration(read) * time.Second / time.Duration(rate))
 			}
-			if !w.silent.Load() {
-				packets <- packet{data[:n], free.Add(w.delay)}
+			if !n.silent.Load() {
+				packets <- packet{data[:read], free.Add(n.delay)}
 			}
 		}
 	})

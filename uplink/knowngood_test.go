@@ -34,11 +34,11 @@ func (c scriptedConn) Ping()               { c.report.Pong() }
 func (scriptedConn) Flush()                {}
 func (scriptedConn) Close()                {}
 
-func TestWitness_AcceptedAsTheLinkDrops(t *testing.T) {
+func TestKnownGood_AcceptedAsTheLinkDrops(t *testing.T) {
 	simulate(t, named("mqtt json"), func(t *testing.T, f farEnd) {
 		failures := 0
 		far := &scripted{answer: func(m link.Message, report *link.Report) {
-			if len(m.Data) > scoutAbove && failures < 5 {
+			if len(m.Data) > probeAbove && failures < 5 {
 				failures++
 				report.Fail(errors.New("busy"))
 				return
@@ -56,7 +56,7 @@ func TestWitness_AcceptedAsTheLinkDrops(t *testing.T) {
 	})
 }
 
-func TestWitness_RawLeavesEachTopicAtItsLastValue(t *testing.T) {
+func TestKnownGood_RawLeavesEachTopicAtItsLastValue(t *testing.T) {
 	t.Parallel()
 	for _, last := range []event.Record{reading(50), padded(50, 2*largeMessage)} {
 		records := append(readings(1, 49), last, reading(51))
@@ -72,7 +72,7 @@ func TestWitness_RawLeavesEachTopicAtItsLastValue(t *testing.T) {
 	}
 }
 
-func TestWitness_ASuspectThatPassedIsOne(t *testing.T) {
+func TestKnownGood_ARecordThatPassedOnRetryIsOne(t *testing.T) {
 	t.Parallel()
 	failures := 0
 	e := &endpoint{inbox: inbox{refuses: func(offset int) bool { failures++; return offset == 2 || failures <= searchAfter }}}
