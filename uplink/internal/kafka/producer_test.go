@@ -264,6 +264,14 @@ func TestProducer_Compresses(t *testing.T) {
 	}
 }
 
+func TestProducer_WorksWithKafka1(t *testing.T) {
+	c, _ := newCluster(t, 1, kfake.MaxVersions(kversion.V1_0_0()))
+	b := backend(c.ListenAddrs()...)
+	b.Compression = "zstd" // which it does not have
+	must(t, connect(t, b).Deliver(t.Context(), numbered(0, 2000)))
+	wantOnceInOrder(t, c, 2000)
+}
+
 func TestProducer_SparesTheLink(t *testing.T) {
 	c, servers := newCluster(t, 1)
 	var mu sync.Mutex
