@@ -35,8 +35,8 @@ func (m model) after(batch Batch) model {
 	return m
 }
 
-// trial drives a buffer and its model with the same random steps.
-type trial struct {
+// modelRun drives a buffer and its model with the same random steps.
+type modelRun struct {
 	t      *testing.T
 	random *rand.Rand
 	dir    string
@@ -52,7 +52,7 @@ func TestBuffer_AgreesWithItsModel(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			start := emptyHead()
-			r := &trial{
+			r := &modelRun{
 				t: t, random: rand.New(rand.NewPCG(seed, 7)), dir: t.TempDir(), quota: 256 << 10 << (seed % 4 * 2),
 				want: model{floor: start.floor, end: start.end, values: map[string]string{}},
 			}
@@ -81,7 +81,7 @@ func TestBuffer_AgreesWithItsModel(t *testing.T) {
 }
 
 // keepReading follows a stream while the steps run, and must never see a loss.
-func (r *trial) keepReading(ctx context.Context, stream Stream, turns <-chan struct{}) {
+func (r *modelRun) keepReading(ctx context.Context, stream Stream, turns <-chan struct{}) {
 	for at := Offset(1); ; {
 		select {
 		case <-turns:
@@ -107,7 +107,7 @@ func (r *trial) keepReading(ctx context.Context, stream Stream, turns <-chan str
 	}
 }
 
-func (r *trial) changes() (changes []Change) {
+func (r *modelRun) changes() (changes []Change) {
 	for range r.random.IntN(4) {
 		c := Change{Key: fmt.Sprint("key ", r.random.IntN(12))}
 		switch r.random.IntN(5) {
@@ -122,7 +122,7 @@ func (r *trial) changes() (changes []Change) {
 	return changes
 }
 
-func (r *trial) batch() Batch {
+func (r *modelRun) batch() Batch {
 	count := func() int { return r.random.IntN([]int{1, 3, 30, 300, 1200}[r.random.IntN(5)]) }
 	batch := Batch{
 		Log: entriesAt(Log, r.want.end[Log].Offset, count()), Inbox: entriesAt(Inbox, r.want.end[Inbox].Offset, count()),
@@ -134,21 +134,21 @@ func (r *trial) batch() Batch {
 	return batch
 }
 
-func (r *trial) within(stream Stream) Offset {
+func (r *modelRun) within(stream Stream) Offset {
 	floor, end := r.want.floor[stream], r.want.end[stream].Offset
 	return min(end, floor+Offset(r.random.IntN(2*int(end-floor)+1)))
 }
 
-func (r *trial) commit() { r.store(r.batch()) }
+func (r *modelRun) commit() { r.store(r.batch()) }
 
-func (r *trial) store(batch Batch) {
+func (r *modelRun) store(batch Batch) {
 	must(r.t, r.buf.Commit(batch))
 	r.want = r.want.after(batch)
 }
 
 // fail has a commit fail, before or after it reaches the file. It is then tried
 // again, or else the process ends.
-func (r *trial) fail() {
+func (r *modelRun) fail() {
 	batch, early, injected := r.batch(), r.random.IntN(2) == 0, errors.New("injected")
 	r.setSeam(func(inside bool) error {
 		if inside == early {
@@ -179,13 +179,13 @@ func (r *trial) fail() {
 	}
 }
 
-func (r *trial) setSeam(seam func(bool) error) {
+func (r *modelRun) setSeam(seam func(bool) error) {
 	r.buf.writing.Lock()
 	defer r.buf.writing.Unlock()
 	r.buf.beforeCommit = seam
 }
 
-func (r *trial) checkpoint() {
+func (r *modelRun) checkpoint() {
 	changes := r.changes()
 	must(r.t, r.buf.Checkpoint(changes))
 	r.want = r.want.after(Batch{Changes: changes, Note: []byte(r.want.note)})
@@ -201,12 +201,12 @@ func (r *trial) checkpoint() {
 	}
 }
 
-func (r *trial) saveNote() {
+func (r *modelRun) saveNote() {
 	r.want.note = fmt.Sprint(r.random.Int())
 	must(r.t, r.buf.SaveNote([]byte(r.want.note)))
 }
 
-func (r *trial) trim() {
+func (r *modelRun) trim() {
 	r.want.floor[Log] = r.within(Log)
 	must(r.t, r.buf.Trim(r.want.floor[Log]))
 	if next, found := r.buf.NextTrim(); found && next <= r.want.floor[Log] {
@@ -216,7 +216,7 @@ func (r *trial) trim() {
 }
 
 // reopen either closes the buffer, or takes the files as a killed process leaves them.
-func (r *trial) reopen() {
+func (r *modelRun) reopen() {
 	r.alive.Lock()
 	defer r.alive.Unlock()
 	if r.random.IntN(2) == 0 {
@@ -227,7 +227,7 @@ func (r *trial) reopen() {
 	r.shared.Store(r.buf)
 }
 
-func (r *trial) compare() {
+func (r *modelRun) compare() {
 	r.t.Helper()
 	for stream := range streamCount {
 		if floor, end := r.buf.Bounds(stream); floor != r.want.floor[stream] || end != r.want.end[stream] {
@@ -245,7 +245,7 @@ func (r *trial) compare() {
 	}
 }
 
-func (r *trial) compareEntries() {
+func (r *modelRun) compareEntries() {
 	r.t.Helper()
 	for stream := range streamCount {
 		if intact, lost := readAll(r.t, r.buf, stream); lost > 0 || intact != int(r.want.end[stream].Offset-r.want.floor[stream]) {

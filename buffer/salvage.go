@@ -138,7 +138,7 @@ func (found *salvage) read(s *segment, stream Stream, from, limit Offset) (Span,
 			continue
 		}
 		data := make([]byte, place.size)
-		_, _ = file.ReadAt(data, place.at) // the checksum judges the result
+		_, _ = file.ReadAt(data, place.at) // the checksum shows a failure
 		if c, err := unwrapChunk(s.salt, data); err == nil {
 			return spanOf([]chunk{c}, from, limit)
 		}

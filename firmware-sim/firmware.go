@@ -125,7 +125,7 @@ func (f *firmware) send(elapsed time.Duration) {
 	}
 }
 
-// tickSlack lets a paced device make up for a timer that fired late.
+// tickSlack lets a device with a fixed period make up for a timer that fired late.
 const tickSlack = 10 * time.Millisecond
 
 func (f *firmware) hasWork() bool {

@@ -208,7 +208,7 @@ func (d *delivery) advanced(n int) {
 
 func (d *delivery) send(m link.Message, records int) {
 	now, messages := time.Now(), 1
-	if d.traits.PaceRecords {
+	if d.traits.RatePerRecord {
 		messages = records
 	}
 	d.rate.spend(now, len(m.Data), messages)

@@ -2,11 +2,12 @@ package uplink
 
 import (
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 	"unicode"
+
+	"github.com/tidemark-iot/tidemark/internal/throttle"
 )
 
 const (
@@ -28,12 +29,15 @@ type health struct {
 	unreachable bool      // the last failure was one to connect
 	announced   bool      // onConnect has been called for this connection
 	since       time.Time // when the outage began; zero if there is none
-	causes      []string  // those logged in this outage
-	outages     logLimit
+	outage      throttle.Episode
+	logs        throttle.Bucket // so that a flapping link cannot fill the log
 }
 
 func newHealth(cfg Config) *health {
-	return &health{log: cfg.Logger.With("uplink", cfg.Name), onConnect: cfg.OnConnect, unreachable: true}
+	return &health{
+		log: cfg.Logger.With("uplink", cfg.Name), onConnect: cfg.OnConnect, unreachable: true,
+		outage: throttle.Episode{MaxCauses: maxCausesLogged}, logs: throttle.Bucket{Burst: logBurst, Every: logEvery},
+	}
 }
 
 func (h *health) status() Status {
@@ -67,10 +71,10 @@ func (h *health) working() {
 	if !h.announced {
 		h.onConnect()
 	}
-	if len(h.causes) > 0 {
+	if h.outage.End() > 0 {
 		h.log.Info("uplink is back", "after", time.Since(h.since).Round(time.Second).String())
 	}
-	h.up, h.announced, h.since, h.causes = true, true, time.Time{}, nil
+	h.up, h.announced, h.since = true, true, time.Time{}
 }
 
 func (h *health) failed(text string, unreachable bool) {
@@ -80,8 +84,8 @@ func (h *health) failed(text string, unreachable bool) {
 		h.since = time.Now()
 	}
 	cause := strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "") // times and counts vary
-	if len(h.causes) < maxCausesLogged && !slices.Contains(h.causes, cause) && h.outages.allow() {
-		h.causes = append(h.causes, cause)
+	if now := time.Now(); h.logs.Wait(now) == 0 && h.outage.Failed(cause) {
+		h.logs.Spend(now)
 		h.log.Warn("uplink is down; records wait in the buffer", "error", text)
 	}
 }
@@ -89,16 +93,4 @@ func (h *health) failed(text string, unreachable bool) {
 func (h *health) stopped() {
 	h.set(Status{LastError: h.status().LastError})
 	h.up, h.unreachable = false, true
-}
-
-// logLimit keeps a flapping link from filling the log.
-type logLimit struct{ spentUntil time.Time }
-
-func (l *logLimit) allow() bool {
-	now := time.Now()
-	if l.spentUntil.Sub(now) > (logBurst-1)*logEvery {
-		return false
-	}
-	l.spentUntil = latest(l.spentUntil, now).Add(logEvery)
-	return true
 }

@@ -188,7 +188,7 @@ func (s *stream) bounds() bounds {
 	if s.traits.MaxInFlight > 1 {
 		b.target /= 2
 	}
-	if s.traits.PaceRecords {
+	if s.traits.RatePerRecord {
 		b.records = min(b.records, worth(s.rate.messagesPerSecond, 0.1, 1))
 	}
 	// Under a byte rate a message takes a quarter of a second, or up to a whole

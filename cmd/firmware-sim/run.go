@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	firmwaresim "github.com/tidemark-iot/tidemark/firmware-sim"
+	"github.com/tidemark-iot/tidemark/internal/tlsconfig"
 )
 
 const passwordVariable = "FIRMWARE_SIM_PASSWORD"
@@ -168,15 +168,7 @@ func trust(caFile string) (*tls.Config, error) {
 	if caFile == "" {
 		return nil, nil
 	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
-	}
-	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--ca-file: %s holds no certificate; use a PEM file", caFile)
-	}
-	return &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}, nil
+	return tlsconfig.Files{CAFile: caFile}.Client(os.ReadFile)
 }
 
 func summary(truth firmwaresim.Truth) string {

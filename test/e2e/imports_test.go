@@ -5,6 +5,7 @@ import (
 	"go/token"
 	"io/fs"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,21 @@ func TestImports_FollowTheLayers(t *testing.T) {
 			}
 			return nil
 		}))
+	}
+}
+
+// Settling is shared by run, try and analyze, so it must not lean on the network or on parsing.
+func TestImports_SettleStandsAlone(t *testing.T) {
+	t.Parallel()
+	list := exec.Command("go", "list", "-deps", "./gateway/internal/settle")
+	list.Dir = rig.Root(t)
+	out, err := list.Output()
+	must(t, err)
+	deps := strings.Fields(string(out))
+	for _, banned := range []string{"net/http", module + "uplink", module + "gateway/internal/config", module + "gateway/internal/payload"} {
+		if slices.Contains(deps, banned) {
+			t.Errorf("settle depends on %s", banned)
+		}
 	}
 }
 

@@ -91,7 +91,7 @@ func wantNoSecret(t *testing.T, g *rig.Gateway) {
 	}
 }
 
-func TestTLS_JudgesCertificatesByNTPTime(t *testing.T) {
+func TestTLS_ChecksCertificatesByNTPTime(t *testing.T) {
 	t.Parallel()
 	now, upstream := rig.Shifted(40*day), rig.StartUpstream(t)
 	cert, ntp := newCertificate(t, now()), rig.StartNTP(t, now)

@@ -72,7 +72,7 @@ func TestFailingDisk_AcknowledgesNothingAndRecovers(t *testing.T) {
 }
 
 // A commit whose last sync fails is in the file all the same. Each round ends with
-// a kill or a stop, so that a start has to judge such commits.
+// a kill or a stop, so that a start has to sort out such commits.
 func TestFailingDisk_NowAndThen(t *testing.T) {
 	t.Parallel()
 	const rounds, held = 12, 3000

@@ -65,7 +65,7 @@ func refuseAllWith(t *testing.T, code int) {
 	s.refuseAll(fmt.Sprint(code), func() { s.cloud.Fail(code) }, s.cloud.Requests, func() { s.cloud.Fail(0) })
 }
 
-// refuseAll lets some readings through first, so that the gateway has a witness.
+// refuseAll lets some readings through first, so that the gateway has a known-good record.
 func (s *site) refuseAll(cause string, begin func(), attempts func() int, end func()) {
 	const early, published = 20, 300
 	saw := row(s.t, "refused, everything: "+cause)

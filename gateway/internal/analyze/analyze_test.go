@@ -214,7 +214,7 @@ func TestMobileRecordings(t *testing.T) {
 			if len(readings) != strings.Count(input, "\n")-1 || 1000*late > len(readings) || wrong > 0 {
 				t.Errorf("%d are wrongly corrected or not corrected, %d late", wrong, late)
 			}
-			// The trial under another configuration must find what that configuration does.
+			// The count under another configuration must find what that configuration does.
 			text, _ := analyzed(t, "", input, options)
 			mustSay(t, text, fmt.Sprintf("500ms %d %s", late, share(late, len(readings))))
 			if ahead > 0 {

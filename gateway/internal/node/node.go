@@ -1,4 +1,4 @@
-// Package node wires the parts into a running gateway.
+// Package node joins the parts into a running gateway.
 package node
 
 import (

@@ -22,7 +22,7 @@ var errBusy = errors.New("timeout: an earlier write has not returned; the reader
 
 // Traits implements link.Backend.
 func (*local) Traits() link.Traits {
-	return link.Traits{MaxRecords: 4096, MaxWeight: 1 << 20, MaxInFlight: 1, PaceRecords: true}
+	return link.Traits{MaxRecords: 4096, MaxWeight: 1 << 20, MaxInFlight: 1, RatePerRecord: true}
 }
 
 // NewEncoder implements link.Backend.

@@ -34,7 +34,7 @@ type Backend struct {
 
 // Traits implements link.Backend.
 func (b *Backend) Traits() link.Traits {
-	return link.Traits{MaxRecords: 4096, MaxWeight: 3 << 19, MaxInFlight: 1, PaceRecords: true, PingEvery: b.Timeout / 2}
+	return link.Traits{MaxRecords: 4096, MaxWeight: 3 << 19, MaxInFlight: 1, RatePerRecord: true, PingEvery: b.Timeout / 2}
 }
 
 // NewEncoder implements link.Backend.

@@ -21,11 +21,11 @@ type Backend interface {
 
 // Traits are the limits within which the loop sizes messages.
 type Traits struct {
-	MaxRecords  int           // in one message
-	MaxWeight   int           // of one message's records, by Weight
-	MaxInFlight int           // messages sent and not yet accepted
-	PaceRecords bool          // the far end sees each record as a message of its own
-	PingEvery   time.Duration // while idle; zero if the protocol has no ping
+	MaxRecords    int           // in one message
+	MaxWeight     int           // of one message's records, by Weight
+	MaxInFlight   int           // messages sent and not yet accepted
+	RatePerRecord bool          // the far end sees each record as a message of its own
+	PingEvery     time.Duration // while idle; zero if the protocol has no ping
 }
 
 // Weight is roughly what a record takes as JSON, or in memory.
