@@ -65,7 +65,7 @@ func (c *Collector) append(item *intake.Item) {
 		c.warnIfShared(c.fleet.received(e), now)
 	})
 	if err != nil {
-		c.Logger.Error("received records are lost to damage", "error", err)
+		c.Logger.Error("records are lost to damage", "error", err)
 		c.Store.Dropped(event.GapDamaged, 1)
 	}
 }
