@@ -26,13 +26,19 @@ type folder struct {
 // ErrNoBuffer is wrapped by the error for a folder in which no gateway has run.
 var ErrNoBuffer = errors.New("the gateway is not running, and there is no buffer")
 
+func openStore(options store.Options) (*store.Store, error) {
+	opened, err := store.Open(options)
+	if options.ReadOnly && errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w in %s; give --config with the gateway's configuration file", ErrNoBuffer, options.Dir)
+	}
+	return opened, err
+}
+
 func openFolder(cfg *config.Config, readOnly bool, clockConfig clock.Config, log *slog.Logger) (_ *folder, err error) {
 	f := &folder{cfg: cfg}
 	options := cfg.Storing()
 	options.ReadOnly, options.Now, options.Logger = readOnly, f.now, log
-	if f.store, err = store.Open(options); readOnly && errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w in %s; give --config with the gateway's configuration file", ErrNoBuffer, cfg.DataDir)
-	} else if err != nil {
+	if f.store, err = openStore(options); err != nil {
 		return nil, err
 	}
 	saved, err := f.store.Load(pipeline.ClockKey)

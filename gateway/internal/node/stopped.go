@@ -26,6 +26,16 @@ func (s Stopped) with(readOnly bool, do func(*folder) error) error {
 	return errors.Join(do(f), f.store.Close())
 }
 
+func (s Stopped) withLog(do func(*store.Store) error) error {
+	options := s.Config.Storing()
+	options.ReadOnly, options.LogOnly, options.Logger = true, true, quiet
+	log, err := openStore(options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(do(log), log.Close())
+}
+
 // Status implements control.Commands.
 func (s Stopped) Status(context.Context) (st status.Status, err error) {
 	err = s.with(true, func(f *folder) error {
@@ -39,13 +49,13 @@ func (s Stopped) Status(context.Context) (st status.Status, err error) {
 // Read implements control.Commands, but does not follow.
 func (s Stopped) Read(ctx context.Context, request store.ReadRequest, out store.Printer) error {
 	request.Follow = false
-	return s.with(true, func(f *folder) error { return f.store.Read(ctx, request, out) })
+	return s.withLog(func(log *store.Store) error { return log.Read(ctx, request, out) })
 }
 
 // Verify implements control.Commands.
 func (s Stopped) Verify(ctx context.Context) (findings store.Findings, err error) {
-	err = s.with(true, func(f *folder) (err error) {
-		findings, err = f.store.Verify(ctx)
+	err = s.withLog(func(log *store.Store) (err error) {
+		findings, err = log.Verify(ctx)
 		return err
 	})
 	return findings, err
@@ -53,7 +63,7 @@ func (s Stopped) Verify(ctx context.Context) (findings store.Findings, err error
 
 // Replay implements control.Commands.
 func (s Stopped) Replay(ctx context.Context, request control.ReplayRequest) (result store.Replayed, err error) {
-	if err := s.with(true, func(*folder) error { return nil }); err != nil { // so that a wrong folder is not created
+	if err := s.withLog(func(*store.Store) error { return nil }); err != nil { // so that a wrong folder is not created
 		return result, err
 	}
 	err = s.with(false, func(f *folder) error {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	bolt "go.etcd.io/bbolt"
+
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
@@ -102,5 +104,24 @@ func TestDamage_IsFoundByVerifyAndAnnouncedToTheUplink(t *testing.T) {
 	got, missing := s.tally("up", event.GapDamaged)
 	if missing == 0 || got+missing != added || int(f.Readings) != got || len(f.Problems) == 0 || int(s.uplink("up").Damaged) != missing {
 		t.Errorf("%d delivered and %d in gaps, of %d; %+v", got, missing, added, f)
+	}
+}
+
+func TestRead_GoesOnAfterAFileThatCannotBeOpened(t *testing.T) {
+	s := newSite(t, route("up"))
+	last := buffer.Offset(s.fillUp(10_000))
+	s.must(s.Close())
+	files, err := filepath.Glob(filepath.Join(s.options.Dir, "*.seg"))
+	s.must(err)
+	locked, err := bolt.Open(files[0], 0, nil) // since root may read any file
+	s.must(err)
+	defer locked.Close()
+
+	stopped, err := Open(Options{Dir: s.options.Dir, MaxSize: s.options.MaxSize, ReadOnly: true, LogOnly: true, Logger: s.options.Logger})
+	s.must(err)
+	s.Store = stopped
+	var out printed
+	if err := s.Read(t.Context(), ReadRequest{From: From{Offset: last}}, &out); err != nil || len(out.offsets) != 1 {
+		t.Errorf("got %v, %v", out.offsets, err)
 	}
 }

@@ -24,6 +24,7 @@ type Options struct {
 	Dir      string
 	MaxSize  int64 // the quota in bytes
 	ReadOnly bool  // change nothing on disk and take no lock
+	LogOnly  bool  // for Read and Verify alone, which so work where cursors cannot be counted
 	Gateway  string
 
 	Routes     []Route
@@ -76,6 +77,9 @@ func Open(options Options) (*Store, error) {
 		refused: refusedRecords{buf: buf, budget: min(options.MaxSize/8, maxRefusedBytes)},
 		stream:  strings.ToLower(rand.Text()[:12]), grown: make(chan struct{}),
 		fullness: fullness{logs: throttle.Bucket{Burst: 1, Every: fullLogInterval}},
+	}
+	if options.LogOnly {
+		return s, nil
 	}
 	if err := s.openReaders(); err != nil {
 		buf.Close()
