@@ -3,7 +3,9 @@ package bridge
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"reflect"
@@ -285,6 +287,19 @@ func TestStatus_NamesARefusedSubscription(t *testing.T) {
 	s, _ := startSubscriber(t, configFor(site.Addr(), sinktest.New()))
 	site.accept(0x80)
 	await(t, "the refusal", func() bool { return strings.Contains(s.Status().LastError, "refused the subscription to tele/#") })
+}
+
+func TestLog_ALastingRefusalHidesNoLaterOutage(t *testing.T) {
+	var logged strings.Builder
+	s := New(Config{URL: &url.URL{Host: "site"}, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	for outage := range 2 * maxCausesLogged {
+		s.subscribed(errors.New("a filter is refused"))
+		s.steady()
+		s.failed(fmt.Errorf("outage %d", outage))
+	}
+	text := logged.String()
+	equal(t, "refusals, outages and recoveries",
+		[]int{strings.Count(text, "refused"), strings.Count(text, "outage"), strings.Count(text, "again")}, []int{1, 2 * maxCausesLogged, 0})
 }
 
 func TestProbe_NamesTheCause(t *testing.T) {

@@ -126,7 +126,10 @@ func (s *Subscriber) subscribed(refusal error) {
 func (s *Subscriber) steady() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.status.LastError == "" && s.outage.End() > 0 {
+	logged := s.outage.End()
+	if refusal := s.status.LastError; refusal != "" {
+		s.outage.Failed(refusal) // it lasts and is known, but later causes are news
+	} else if logged > 0 {
 		s.log.Info("subscribed to the broker again")
 	}
 }
