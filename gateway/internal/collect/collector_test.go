@@ -8,11 +8,14 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
+	firmwaresim "github.com/tidemark-iot/tidemark/firmware-sim"
+	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
@@ -82,6 +85,21 @@ func (c *collector) start() {
 	must(c.t, err)
 	c.Collector, err = Open(log, clock.NewKeeper(clock.Config{System: c, Logger: logger}, nil), testQuota, logger)
 	must(c.t, err)
+}
+
+// sync gives the collector a clock that NTP has answered.
+func (c *collector) sync() {
+	now := c.now
+	ntp, err := firmwaresim.StartNTP(func() time.Time { return now })
+	must(c.t, err)
+	defer ntp.Close()
+	c.Keeper = clock.NewKeeper(clock.Config{Servers: []string{ntp.Addr()}, System: c, Logger: c.Logger}, nil)
+	ctx, cancel := context.WithTimeout(c.t.Context(), time.Minute)
+	var running sync.WaitGroup
+	running.Go(func() { c.Keeper.Run(ctx) })
+	defer running.Wait()
+	defer cancel()
+	sinktest.Await(c.t, "NTP", func() bool { return c.Keeper.Answers() > 0 })
 }
 
 // crash starts again from the checkpoint and the log.
@@ -252,7 +270,11 @@ func TestCollector_FollowsWatermarks(t *testing.T) {
 	c.checkpoint()
 	c.now = c.now.Add(retireAfter + time.Hour)
 	c.send(watermark("barn", "b", 2, 60, false))
-	c.fleet.retire(c.now)
+	if c.fill(c.Keeper.Stamp()); len(c.Fleet(c.now).Gateways) != 3 {
+		t.Fatal("a gateway was forgotten on the word of an unchecked clock")
+	}
+	c.sync()
+	c.fill(c.Keeper.Stamp())
 	c.checkpoint()
 	c.crash()
 	want := &status.Fleet{Watermark: minute(60), Gateways: []status.Site{{Gateway: "barn", Watermark: minute(60), LastContact: c.now, Records: 7, Repeats: 1}}}

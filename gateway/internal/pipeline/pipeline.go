@@ -67,10 +67,7 @@ func Open(cfg Config) (_ *Pipeline, err error) {
 // fill settles what the hold has released, then new messages, and then the passing of time.
 func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
 	p.updateHold(now)
-	// An inbox that has taken the reserve too can go only by being settled.
-	if p.space.HasReserve() || p.space.Crowded {
-		busy = p.Store.Release(p.hold.released, p.Store.Allow(1), p.settle)
-	}
+	busy = p.Store.Release(p.hold.released, p.Store.Allow(1), p.settle)
 	first, end := p.Store.Inbox()
 	live := first == end && p.hold.flowing()
 	allowed := p.Store.Allow(1)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 )
 
 const smallBuffer = "[buffer]\nmax_size='1MiB'\n"
@@ -169,5 +170,28 @@ func TestFull_DevicesThatHadToWaitAreNotLate(t *testing.T) {
 	s.drain("up")
 	if all := s.readings("up"); all[len(all)-1].Reading.Flags != 0 {
 		t.Errorf("got %s", all[len(all)-1].AppendJSON(nil))
+	}
+}
+
+func TestFull_AFailedCommitCostsNoWindowItsCount(t *testing.T) {
+	s := newSite(t, smallBuffer+"[[window]]\nname='w'\nsize='1h'"+uplinkNamed("up", "types=['reading','window']"))
+	s.sync()
+	sent := s.fillUp(1000)
+	s.deliver("up", 1<<30)
+	s.Store.Hold(&sensor.Message{Topic: "a", Stamp: s.Keeper.Stamp()})
+	s.must(os.Rename(s.dir, s.dir+".away"))
+	err := s.commit()
+	s.must(os.Rename(s.dir+".away", s.dir))
+	if err == nil {
+		t.Fatal("the commit worked")
+	}
+	s.work()
+	s.pass(time.Second)
+	s.crash()
+	s.work()
+	s.pass(2 * time.Hour)
+	s.drain("up")
+	if last := s.received["up"][len(s.received["up"])-1]; last.Window == nil || int(last.Window.Count) != sent+1 {
+		t.Errorf("%d readings, and then %s", sent+1, last.AppendJSON(nil))
 	}
 }

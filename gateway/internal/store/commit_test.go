@@ -104,6 +104,23 @@ func TestInbox_ReleasesInOrderAndOnlyWithACommit(t *testing.T) {
 	}
 }
 
+func TestInbox_WaitsOnceItsReadingsHaveTakenTheReserve(t *testing.T) {
+	s := newSite(t, route("up"))
+	s.Hold(&sensor.Message{Topic: "held"})
+	for s.fillUp(10_000); s.MakeRoom().HasReserve(); s.commit() {
+		s.add("d0", 1, 10_000)
+	}
+	released := 0
+	release := func() int {
+		s.Release(2, s.Allow(1), func(*sensor.Message) { released++ })
+		return released
+	}
+	whileFull := release()
+	if s.drain("up"); whileFull != 0 || release() != 1 {
+		t.Errorf("%d released with no room, and %d in all", whileFull, released)
+	}
+}
+
 func TestDropped_BecomesOneGapThatOutlastsACrash(t *testing.T) {
 	s := newSite(t, route("up"))
 	s.addTurns(1)

@@ -35,6 +35,10 @@ func (s *Store) Inbox() (first, end buffer.Offset) {
 // the allowance is spent. They leave the inbox with the batch. It reports
 // whether more could follow at once.
 func (s *Store) Release(before buffer.Offset, allowed Allowance, take func(*sensor.Message)) (more bool) {
+	// An inbox that has taken the reserve too can go only by being settled.
+	if !s.space.HasReserve() && !s.space.Crowded {
+		return false
+	}
 	at, _ := s.Inbox()
 	for from := at; at < before && (at == from || !allowed.Spent()); s.batch.InboxFloor = at {
 		span, err := s.buf.Read(buffer.Inbox, at)
