@@ -70,7 +70,7 @@ func (c *conn) onPublish(h packet.Header, body []byte) error {
 	if p.QoS == 0 {
 		return c.broker.putUnacknowledged(c.ctx, item)
 	}
-	return c.commit(item, packet.Ack{Type: packet.TypePuback, ID: p.ID})
+	return c.enqueue(item, packet.Ack{Type: packet.TypePuback, ID: p.ID})
 }
 
 func (c *conn) lookUpTopic(name []byte) (knownTopic, error) {
@@ -107,11 +107,11 @@ func (c *conn) deny(p *packet.Publish, topic string) error {
 	if err := c.awaitWindow(); err != nil {
 		return err
 	}
-	return c.commit(intake.Item{}, ack)
+	return c.enqueue(intake.Item{}, ack)
 }
 
-// commit puts an item, and has ack written, in its turn, once the item is on disk.
-func (c *conn) commit(item intake.Item, ack packet.Ack) error {
+// enqueue puts an item, and has ack written, in its turn, once the item is on disk.
+func (c *conn) enqueue(item intake.Item, ack packet.Ack) error {
 	if isEmpty(item) {
 		c.owe(owedAck{Ack: ack})
 		return nil
@@ -153,7 +153,7 @@ func (c *conn) receiveOnce(p *packet.Publish, topic knownTopic) error {
 	if isEmpty(item) && current.put && !topic.ignored {
 		item = barrier() // the first copy may still wait for its commit
 	}
-	err := c.commit(item, ack)
+	err := c.enqueue(item, ack)
 	if held && err == nil {
 		current.put = true
 		s.receipts[p.ID] = current
@@ -197,5 +197,5 @@ func (c *conn) onRelease(id packet.ID) error {
 	if isEmpty(item) {
 		item = barrier() // an earlier release may still wait for its commit
 	}
-	return c.commit(item, ack)
+	return c.enqueue(item, ack)
 }
