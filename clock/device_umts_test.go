@@ -78,7 +78,7 @@ func TestUMTS_WithFaults(t *testing.T) {
 			return truth
 		}, Unset},
 		{"uptime wraps", func(truth, start time.Time) time.Time {
-			return uptime(counterWrap.duration() - 5*time.Minute)(truth.Sub(start))
+			return uptime(counterWrap - 5*time.Minute)(truth.Sub(start))
 		}, Unset},
 	} {
 		t.Run(c.name, func(t *testing.T) {

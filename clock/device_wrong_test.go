@@ -16,6 +16,7 @@ func TestDevice_WrongClocks(t *testing.T) {
 	epoch, y2k := time.Unix(0, 0), time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	steady := scenario{length: time.Hour, send: live, link: mobile}
 	long := scenario{length: 12 * time.Hour, send: live, link: mobile}
+	longer := scenario{length: 34 * time.Hour, send: live, link: mobile} // a clock counts as behind from 10 s
 	buffering := scenario{length: 7 * time.Hour, send: outage(20*time.Minute, 6*time.Hour, instant), link: mobile}
 	jittery := scenario{length: 2 * time.Hour, send: live, link: logNormal}
 	reversed := scenario{length: 2 * time.Hour, send: newestFirst(20*time.Minute, time.Hour), link: mobile}
@@ -43,14 +44,14 @@ func TestDevice_WrongClocks(t *testing.T) {
 		{"set after 1970", steady, changing(countingFrom(epoch), half, offBy(0)), half, exact, []State{Unset, OK}},
 		{"reset to 2000 twice", steady, changing(countingFrom(y2k), half, countingFrom(y2k.Add(-half))), half + time.Minute, 200 * ms, []State{Unset}},
 		{"counting from 1601", steady, countingFrom(time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC)), time.Minute, 200 * ms, []State{Unset}},
-		{"uptime wraps", steady, uptime(counterWrap.duration() - half), time.Minute, 200 * ms, []State{Unset}},
-		{"uptime wraps in a 6 h buffer", buffering, uptime(counterWrap.duration() - 3*time.Hour), time.Minute, 200 * ms, []State{Unset}},
+		{"uptime wraps", steady, uptime(counterWrap - half), time.Minute, 200 * ms, []State{Unset}},
+		{"uptime wraps in a 6 h buffer", buffering, uptime(counterWrap - 3*time.Hour), time.Minute, 200 * ms, []State{Unset}},
 		{"uptime, flushed newest first", reversed, uptime(time.Hour), time.Minute, 200 * ms, []State{Unset}},
 		{"reboot that looks like a delay", interrupted, changing(uptime(0), 5*time.Minute, uptime(-4*time.Minute)), 7 * time.Minute, 200 * ms, []State{Unset}},
 		{"reboot after 30 days", steady, changing(uptime(30*24*time.Hour), half, uptime(-half)), half + time.Minute, 200 * ms, []State{Unset}},
-		{"seconds since boot pass 49.7 days", steady, countingFrom(epoch.Add(counterWrap.duration() - half)), time.Minute, 200 * ms, []State{Unset}},
+		{"seconds since boot pass 49.7 days", steady, countingFrom(epoch.Add(counterWrap - half)), time.Minute, 200 * ms, []State{Unset}},
 		{"+100 ppm", long, drifting(100), 8 * time.Hour, 200 * ms, []State{Drifting}},
-		{"-100 ppm", long, drifting(-100), 8 * time.Hour, 200 * ms, []State{Drifting}},
+		{"-100 ppm", longer, drifting(-100), 30 * time.Hour, 200 * ms, []State{Drifting}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var errs []time.Duration
@@ -104,7 +105,7 @@ func TestDevice_SendTimeDatesAFlushAtFirstContact(t *testing.T) {
 	flush := scenario{length: 7 * time.Hour, send: outage(0, 6*time.Hour, instant), link: func(*rand.Rand, time.Duration) time.Duration { return 50 * time.Millisecond }}
 	for name, clock := range map[string]face{
 		"behind": offBy(-40 * time.Second), "ahead": offBy(40 * time.Second), "zone": offBy(-2 * time.Hour),
-		"uptime": uptime(0), "uptime that wrapped": uptime(counterWrap.duration() - time.Hour),
+		"uptime": uptime(0), "uptime that wrapped": uptime(counterWrap - time.Hour),
 	} {
 		var d Device
 		for _, r := range flush.trace(1, time.Minute) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/tidemark-iot/tidemark/clock/internal/timeline"
+	"github.com/tidemark-iot/tidemark/internal/codec"
 )
 
 const (
@@ -34,17 +35,17 @@ func forget(boots []*boot) []*boot {
 func (k *Keeper) Save() []byte {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	c := encoder(nil, keeperFormat)
+	c := codec.Encoder(nil, keeperFormat)
 	boots := k.boots
 	codeBoots(&c, &boots)
-	return c.seal(0)
+	return c.Seal(0)
 }
 
 func decodeBoots(saved []byte) ([]*boot, error) {
-	c := decoder(saved, keeperFormat)
+	c := codec.Decoder(saved, keeperFormat)
 	var boots []*boot
 	codeBoots(&c, &boots)
-	if err := c.finish(); err != nil {
+	if err := c.Finish(); err != nil {
 		return nil, err
 	}
 	for _, b := range boots {
@@ -57,30 +58,30 @@ func decodeBoots(saved []byte) ([]*boot, error) {
 	return boots, nil
 }
 
-func codeBoots(c *codec, boots *[]*boot) {
-	codeLength(c, boots, maxBoots)
+func codeBoots(c *codec.Codec, boots *[]*boot) {
+	codec.Length(c, boots, maxBoots)
 	for i := range *boots {
-		if c.decoding {
+		if c.Decoding {
 			(*boots)[i] = new(boot)
 		}
 		(*boots)[i].code(c)
 	}
 }
 
-func (b *boot) code(c *codec) {
-	codeNumbers(c, &b.id)
-	codeNumbers(c, &b.wall, &b.estimate)
-	codeNumbers(c, &b.line.Rate, &b.line.Worst)
-	codeLength(c, &b.line.Anchors, timeline.MaxAnchors)
+func (b *boot) code(c *codec.Codec) {
+	codec.Numbers(c, &b.id)
+	codec.Numbers(c, &b.wall, &b.estimate)
+	codec.Numbers(c, &b.line.Rate, &b.line.Worst)
+	codec.Length(c, &b.line.Anchors, timeline.MaxAnchors)
 	for i := range b.line.Anchors {
 		a := &b.line.Anchors[i]
-		codeNumbers(c, &a.Elapsed, &a.Offset, &a.Error)
-		codeFlags(c, &a.Step)
+		codec.Numbers(c, &a.Elapsed, &a.Offset, &a.Error)
+		codec.Flags(c, &a.Step)
 	}
-	codeLength(c, &b.trusted, timeline.MaxTrusted)
+	codec.Length(c, &b.trusted, timeline.MaxTrusted)
 	for i := range b.trusted {
 		t := &b.trusted[i]
-		codeNumbers(c, &t.Device)
-		codeNumbers(c, &t.Elapsed, &t.Offset, &t.Before)
+		codec.Numbers(c, &t.Device)
+		codec.Numbers(c, &t.Elapsed, &t.Offset, &t.Before)
 	}
 }

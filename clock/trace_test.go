@@ -144,6 +144,8 @@ func drifting(ppm float64) face {
 	return func(at time.Duration) time.Time { return noon.Add(at + time.Duration(float64(at)*ppm/1e6)) }
 }
 
+const counterWrap = 1 << 32 * time.Millisecond
+
 // uptime counts milliseconds in 32 bits, starting at from.
 func uptime(from time.Duration) face {
 	return func(at time.Duration) time.Time { return time.UnixMilli(int64(uint32((from + at).Milliseconds()))) }

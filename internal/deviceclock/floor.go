@@ -1,14 +1,12 @@
-package clock
-
-import "github.com/tidemark-iot/tidemark/clock/internal/timeline"
+package deviceclock
 
 const (
 	refreshEvery = 10 * minute
 
 	// Drift is measured over at least an hour, and is believed between these rates.
 	driftBaseline = hour
-	leastDrift    = 20 * timeline.PPM
-	mostDrift     = 500 * timeline.PPM
+	leastDrift    = 20 * ppm
+	mostDrift     = 500 * ppm
 )
 
 // point is a lag, and the device's time when it was seen.
@@ -18,7 +16,7 @@ type point struct{ time, lag millis }
 type floor struct {
 	known bool
 	point
-	slope timeline.Rate // 0 unless it drifts
+	slope rate // 0 unless it drifts
 	slack millis        // how much lag queueing may explain
 	kind  kind          // ok, ahead, behind or unset
 
@@ -37,31 +35,28 @@ type period struct {
 	above            mean
 }
 
-func newFloor(s *sample, c *candidate, was kind, unset bool) floor {
+func newFloor(s *sample, c *candidate, was kind) floor {
 	f := floor{
 		known: true, point: point{c.lowestTime, c.lowest}, slack: slackFactor * c.above.value(),
 		kind: was, refreshed: c.lowest, period: period{began: s.arrival},
 	}
 	// A verdict carries over only to a floor that is nearly right, to keep it from flapping at the edge.
-	if !s.nearZero(c.lowest) {
+	if !s.looksRight(c.lowest) {
 		f.kind = kindOK
 	}
-	f.judge(s, unset, true)
+	f.judge(s, true)
 	return f
 }
 
 func (f *floor) along(p point, time millis) millis {
-	if f.slope == 0 {
-		return p.lag
-	}
-	return p.lag + millis(float64(time-p.time)*float64(f.slope)/1e9)
+	return p.lag + f.slope.over(time-p.time)
 }
 
 // at is the floor at a device time.
 func (f *floor) at(time millis) millis { return f.along(f.point, time) }
 
 // absorb takes in a reading, and reports whether it lies on the floor.
-func (f *floor) absorb(s *sample, unset bool) bool {
+func (f *floor) absorb(s *sample) bool {
 	above := s.lag - f.at(s.time)
 	drift := (s.time - f.time).abs() / driftAllowance
 	p := &f.period
@@ -84,7 +79,7 @@ func (f *floor) absorb(s *sample, unset bool) bool {
 		steady = p.lowest.lag >= f.refreshed-s.band() // a backlog that drains slowly keeps falling
 		f.refresh(s)
 	}
-	f.judge(s, unset, steady)
+	f.judge(s, steady)
 	return true
 }
 
@@ -98,28 +93,27 @@ func (f *floor) refresh(s *sample) {
 	if baseline < driftBaseline {
 		return
 	}
-	doubt := s.band()
+	noise := s.band()
 	if f.kind != kindAhead && f.kind != kindUnset {
-		doubt += max(f.slack, f.originSlack)
+		noise += max(f.slack, f.originSlack)
 	}
-	rate := timeline.Rate(max(-1, min(1, float64(change)/float64(baseline))) * 1e9)
-	size := max(rate, -rate)
-	if size < leastDrift || size > mostDrift || f.slope == 0 && change.abs() <= doubt {
-		rate = 0
+	slope := rateOf(change, baseline)
+	if slope.abs() < leastDrift || slope.abs() > mostDrift || f.slope == 0 && change.abs() <= noise {
+		slope = 0
 	}
-	f.slope = rate
+	f.slope = slope
 }
 
 // judge updates the verdict. Once given, it stays until the floor is well within the tolerance.
-func (f *floor) judge(s *sample, unset, steady bool) {
+func (f *floor) judge(s *sample, steady bool) {
 	switch lag := f.at(s.time); {
-	case unset:
+	case s.unset:
 		f.kind = kindUnset
 	case lag < -s.tolerance:
 		f.kind = kindAhead
-	case steady && lag > s.tolerance+s.resolution+f.slack:
+	case steady && lag > s.tolerance+s.resolution+f.slack && !s.looksRight(lag):
 		f.kind = kindBehind
-	case f.kind == kindAhead && lag >= -s.tolerance/2, f.kind == kindBehind && lag <= s.tolerance/2+s.resolution:
+	case f.kind == kindAhead && lag >= -s.tolerance/2, f.kind == kindBehind && s.looksRight(lag+s.tolerance/2):
 		f.kind = kindOK
 	}
 }

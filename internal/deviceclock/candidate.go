@@ -1,4 +1,4 @@
-package clock
+package deviceclock
 
 const (
 	touchSpacing = 10 * second

@@ -1,4 +1,7 @@
-package clock
+package deviceclock
+
+// State is a verdict on a clock, spelt as in records.
+type State string
 
 // kind is a State in one byte. The numbers are saved, so they must not change.
 type kind uint8
@@ -12,7 +15,7 @@ const (
 	kindUnset
 )
 
-var states = [...]State{OK, Ahead, Behind, Timezone, Drifting, Unset}
+var states = [...]State{"ok", "ahead", "behind", "timezone", "drifting", "unset"}
 
 // finding is what is wrong with a clock, and the offset to add to its times.
 type finding struct {

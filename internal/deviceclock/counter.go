@@ -1,0 +1,121 @@
+package deviceclock
+
+import "time"
+
+// counterWrap is where a 32-bit count of milliseconds starts again.
+const counterWrap millis = 1 << 32
+
+// longestUptime (27 years) keeps counters apart from calendars that start in 2000.
+const longestUptime = 200 * counterWrap
+
+// unwrap adds to a counter the wraps that bring it nearest to another value.
+func unwrap(counter, near millis) millis {
+	if counter < 0 || counter >= counterWrap || near > longestUptime {
+		return counter
+	}
+	return counter + max(0, near-counter+counterWrap/2)/counterWrap*counterWrap
+}
+
+// wrapOf is what must be added to the reading's own time to put it on the scale of s.
+func wrapOf(r *Reading, s *sample) millis {
+	if !s.unset {
+		return 0
+	}
+	if s.time >= 0 && r.time < counterWrap && r.time-s.time > counterWrap/2 {
+		return -counterWrap // taken before a wrap, and sent after it
+	}
+	return unwrap(r.time, s.time) - r.time
+}
+
+// uptimeAt is how long an unset clock that shows a time has been running.
+func (d *Device) uptimeAt(time millis) millis {
+	switch {
+	case d.factory.date != 0 && time >= setSince:
+		return time - d.factory.date
+	case time < 0 || time > longestUptime:
+		return (time%day + day) % day // unset calendars start at some midnight
+	}
+	return time % counterWrap
+}
+
+// rebooted reports whether an unset clock has started again.
+func (d *Device) rebooted(s *sample) bool {
+	backlog := d.floor.known && s.time >= d.beforeSilence // overtaken by newer readings
+	if s.time < d.lastTime-minute && !backlog {
+		return true
+	}
+	uptime, silence := d.uptimeAt(s.time), s.arrival-d.lastArrival
+	if uptime > silence {
+		return false
+	}
+	// A device that wakes from deep sleep for each reading shows much the same short uptime every time.
+	sleeper := !d.floor.known && d.candidate.readings == 1 && uptime < max(minute, silence/4) &&
+		s.lag-d.candidate.lowest > s.tolerance+s.band()
+	return s.time < d.lastTime || sleeper
+}
+
+// factory is the date, in any year, at which a board's clock starts when it is not set.
+type factory struct {
+	date   millis // 0 until it is recognised
+	stalls uint8  // wakes in a row at which an old time had hardly moved
+}
+
+const (
+	staleAfter = 30 * day
+	// A year's total is stamped at its start, and sent after its end.
+	pastLastYear = 400 * day
+)
+
+func (d *Device) countsAsUnset(r *Reading) bool {
+	uptime, age := r.time-d.factory.date, r.arrival-r.time
+	return r.has(isUnset) || d.factory.date != 0 && uptime >= -minute && uptime < age && age > staleAfter
+}
+
+// recognise takes as a factory date an old time that comes again at each wake, or
+// one that starts in the first hour of a year long past. Old rows of a logger run
+// on from earlier ones, or lie on whole minutes.
+func (f *factory) recognise(r *Reading, d *Device) {
+	age, step := r.arrival-r.time, r.time-d.lastTime
+	if age <= staleAfter || d.countsAsUnset(r) {
+		return
+	}
+	switch {
+	case !d.seen || step.abs() >= minute:
+		f.stalls = 0
+	case r.arrival-d.lastArrival > step.abs()+usualDelay:
+		f.stalls = min(f.stalls+1, 2)
+	}
+	newYear := millisOf(time.Date(time.UnixMilli(int64(r.time)).UTC().Year(), 1, 1, 0, 0, 0, 0, time.UTC))
+	runsOn := d.seen && step > 0 && step < day
+	switch {
+	case r.time-newYear < hour && (f.stalls > 0 || age > pastLastYear && !runsOn && r.time%minute != 0):
+		f.date = newYear
+	case f.stalls == 2 && step < 0:
+		f.date = r.time - r.time%minute
+	}
+}
+
+// stray is the last reading, if its time made no sense beside the ones before it.
+type stray struct {
+	at          Position // 0 if there is none
+	time, ahead millis
+}
+
+// isStray reports a leap to an unset time, or far into the future. One such glitch should
+// not cost all that was learnt, so it is believed only when the next reading follows on from it.
+func (d *Device) isStray(s *sample, at Position) bool {
+	switch previous := d.stray; {
+	case !d.seen:
+		return false
+	case s.unset && !d.unset && d.factory.stalls == 0:
+		if d.prompt > 0 || previous.at != 0 && previous.ahead < 0 {
+			return false
+		}
+	case s.lag >= -day || s.time-d.lastTime < s.arrival-d.lastArrival+day:
+		return false
+	case previous.at != 0 && s.time > previous.time && -s.lag-previous.ahead < day:
+		return false
+	}
+	d.stray = stray{at: max(at, 1), time: s.time, ahead: -s.lag}
+	return true
+}

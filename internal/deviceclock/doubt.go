@@ -1,0 +1,143 @@
+package deviceclock
+
+import "time"
+
+const (
+	// Reviews reach back this far, or so many periods if that is longer.
+	reach        = 7 * day
+	reachPeriods = 10
+
+	// A review that changes readings costs an hour for each reviewUnit of them. A device
+	// may owe so much, which is what bounds the corrections of a clock that flaps.
+	reviewUnit     = 500
+	mostReviewCost = 6 * hour
+	creditIfSure   = 8 * hour
+	creditIfQuiet  = 3 * hour
+)
+
+// urgency says whether earlier readings should be dated again.
+type urgency uint8
+
+const (
+	notDue     urgency = iota
+	dueIfQuiet         // the offset has improved, and may again
+	dueNow             // the offset is confirmed
+)
+
+// doubt is the latest readings, for as long as no floor or trend explains them.
+type doubt struct {
+	open       bool
+	from       Position
+	afterFloor bool // the clock was known before them
+	changed    bool // some are not dated by their own time
+	due        urgency
+
+	dated           bool
+	offset, datedAt millis // of the latest
+}
+
+// Suspect notes a reading that could not be judged, so that a review covers it.
+func (d *Device) Suspect(at Position) {
+	if !d.doubt.open {
+		d.doubt = doubt{open: true, from: at, afterFloor: d.floor.known}
+	}
+}
+
+func (d *Device) explained() {
+	if d.doubt.due == notDue {
+		d.doubt = doubt{}
+	}
+}
+
+// follow asks for a review when an offset that is only an upper bound falls faster than any clock drifts.
+func (u *doubt) follow(found finding, s *sample) {
+	fall := u.offset - found.offset
+	if u.dated && found.kind != kindOK && fall > s.tolerance+mostTrend.over(s.arrival-u.datedAt) {
+		u.due = max(u.due, dueIfQuiet)
+	}
+	if !u.dated || fall != 0 {
+		u.dated, u.offset, u.datedAt = true, found.offset, s.arrival
+	}
+}
+
+// Due reports whether the readings from a position on should go through Review,
+// as far as they arrived after a time. Reviewed must follow.
+func (d *Device) Due() (from Position, after time.Time, due bool) {
+	owed := d.reviewsPaidAt - d.lastArrival
+	if d.stray.at != 0 || !(d.doubt.due == dueNow && owed < creditIfSure || d.doubt.due == dueIfQuiet && owed < creditIfQuiet) {
+		return 0, time.Time{}, false
+	}
+	return d.doubt.from, time.UnixMilli(int64(d.lastArrival - max(reach, reachPeriods*d.stamps.period))), true
+}
+
+// Reviewed says how many readings a review has corrected.
+func (d *Device) Reviewed(corrected int) {
+	cost := min(millis((corrected+reviewUnit-1)/reviewUnit)*hour, mostReviewCost)
+	d.reviewsPaidAt = max(d.reviewsPaidAt, d.lastArrival) + cost
+	d.doubt.due = notDue
+	if d.trend.known || d.floor.known && !d.candidate.open() {
+		d.explained()
+	}
+}
+
+// Review dates again the readings that Due asked for, which end with the last one
+// observed. It leaves an offset alone that is right within the tolerance.
+func (d *Device) Review(readings []Reading) {
+	before := make([]Offset, len(readings))
+	for i := range readings {
+		before[i] = readings[i].Offset
+	}
+	if h := d.hindsightOf(readings); len(h.stamps) > 0 && h.newest().Reading == &readings[len(readings)-1] {
+		h.redate()
+	}
+	for i := range readings {
+		if r := &readings[i]; r.Offset != 0 && millis(r.Offset-before[i]).abs() <= r.tolerance {
+			r.Offset = before[i]
+		}
+	}
+}
+
+// Plan dates readings that have not been observed, each with the help of those after it.
+// It learns nothing. It reports whether they show the clock to be ahead.
+func (d Device) Plan(readings []Reading) (ahead bool) {
+	d.doubt.from, d.doubt.due, d.trend.from, d.trend.runFrom, d.trend.current.from = 0, notDue, 0, 0, 0
+	d.stray.at = min(d.stray.at, 1)
+	sound := d.hindsightOf(readings).stamps
+	end := 0
+	redate := func() bool { // positions count from 1
+		from := min(int(max(d.doubt.from, 1))-1, end)
+		return d.doubt.open && d.hindsightOf(readings[from:end]).redate()
+	}
+	for i := range readings {
+		r := &readings[i]
+		if len(sound) == 0 || sound[0].Reading != r {
+			s := d.sampleOf(r)
+			d.dateUnseen(r, &s)
+			continue
+		}
+		d.Observe(r, Position(i+1))
+		sound, end = sound[1:], i+1
+		if d.doubt.due == dueNow && len(sound) > 0 && sound[0].arrival-r.arrival > flushPause {
+			redate()
+			d.Reviewed(0)
+		}
+	}
+	if d.trend.known { // the newest upload gives the rate since the one before
+		s := d.sampleOf(&readings[max(end, 1)-1])
+		d.doubt.open = true
+		if next := d.trend.current.lowest; d.trend.uploads > 0 && next.time > d.trend.last.time && d.trend.rate.fits(d.trend.last, next, &s) {
+			d.trend.rate = d.trend.rate.toward(d.trend.last, next)
+		}
+	}
+	return redate()
+}
+
+// ProvedAhead lets the lowest lag stand as the verdict, after the readings of a Plan that
+// reported so have been observed. It reports whether that is worth announcing.
+func (d *Device) ProvedAhead(newest *Reading) (changed bool) {
+	s := d.sampleOf(newest)
+	if d.unset || !d.candidate.open() || d.candidate.lowest >= -s.tolerance || d.standing.kind != kindOK {
+		return false
+	}
+	return d.stand(wrongBy(d.candidate.lowest, &s), &s)
+}
