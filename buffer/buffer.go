@@ -81,6 +81,7 @@ type Buffer struct {
 	active  *activeSegment // nil until a commit needs one
 	hint    *os.File
 	journal journal
+	older   bool // the hint on disk may still be of an earlier format
 	// beforeCommit lets tests fail a commit; inside is true within its transaction.
 	beforeCommit func(inside bool) error
 

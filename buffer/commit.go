@@ -43,6 +43,9 @@ func (b *Buffer) Commit(batch Batch) error {
 }
 
 func (b *Buffer) commit(batch Batch, next head) error {
+	if err := b.markFormat(); err != nil {
+		return err
+	}
 	entries := [streamCount][]Entry{batch.Log, batch.Inbox}
 	for stream := range streamCount {
 		for _, e := range entries[stream] {

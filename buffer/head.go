@@ -72,6 +72,7 @@ func (b *Buffer) readHint() error {
 	data, err := os.ReadFile(b.path(hintName))
 	if err == nil {
 		b.head, err = unwrapHead(hintSalt, data)
+		b.older = err == nil && frame.IsOlder(data)
 	}
 	if err == nil || !isDamage(err) {
 		return err
@@ -106,10 +107,20 @@ func (b *Buffer) writeHint() error {
 }
 
 func (b *Buffer) syncHint() error {
-	if err := b.writeHint(); err != nil || disk.NoSync {
-		return err
+	err := b.writeHint()
+	if err == nil && !disk.NoSync {
+		err = b.hint.Sync()
 	}
-	return b.hint.Sync()
+	b.older = b.older && err != nil
+	return err
+}
+
+// markFormat comes before any write, so that an earlier release refuses the whole folder.
+func (b *Buffer) markFormat() error {
+	if !b.older {
+		return nil
+	}
+	return b.syncHint()
 }
 
 func (b *Buffer) publish(h head) {

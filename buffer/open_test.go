@@ -36,7 +36,7 @@ func TestOpen_RefusesANewerFormatAndTouchesNothing(t *testing.T) {
 	for name, files := range map[string]folder{"head": newer(hintName), "segment": newer(newest), "state": newer(stateName), "layout": otherLayout} {
 		dir := files.write(t)
 		for range 2 { // the second finds the lock free again
-			if _, err := Open(dir, Options{MaxSize: sampleQuota}); err == nil || !strings.Contains(err.Error(), "storage format 2") {
+			if _, err := Open(dir, Options{MaxSize: sampleQuota}); err == nil || !strings.Contains(err.Error(), "storage format 3") {
 				t.Errorf("%s: Open gave %v", name, err)
 			}
 		}

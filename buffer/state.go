@@ -175,6 +175,9 @@ func (b *Buffer) Checkpoint(changes []Change) error {
 }
 
 func (b *Buffer) checkpoint(changes []Change) error {
+	if err := b.markFormat(); err != nil {
+		return fmt.Errorf("write to %s: %w", b.dir, err)
+	}
 	existed := b.state.exists
 	if err := b.state.write(append(b.journal.changes(), changes...), b.journal.serial); err != nil {
 		b.releaseBallast(err)

@@ -192,7 +192,7 @@ func TestDecodeBatch_SaysWhatIsWrong(t *testing.T) {
 		"columns":             wrap(t, []byte{0x85, 0, 0, 0x80, 0x80, 0x80}),
 		"payload is not JSON": encode(repeated(1, func(r *Record) { r.Reading.Payload = []byte("1}\n{") })),
 		"not UTF-8":           encode(repeated(1, func(r *Record) { r.Reading.Payload = []byte("\"\xff\"") })),
-		"unknown type":        encode(repeated(1, func(r *Record) { r.Type, r.Gap = "other", nil })),
+		"no type":             encode(repeated(1, func(r *Record) { r.Type, r.Gap = "", nil })),
 	} {
 		if _, err := DecodeBatch(batch); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -230,6 +230,13 @@ func (d *batchDecoder) nextBody(r *Record, s *seriesReader) {
 	r.Type = Type(s.topic)
 	d.require(r.Type != TypeReading, "a reading in the form of another type")
 	body := d.nextText(textBody, s, d.time(d.nextEventTime(s)))
+	d.require(r.Type != "", "a record with no type")
+	if !r.Type.known() {
+		var err error
+		r.Unknown, err = ownFields(body)
+		d.Fail(err)
+		return
+	}
 	var fields jsonRecord
 	d.Fail(json.Unmarshal(body, &fields))
 	d.Fail(fields.setBody(r))

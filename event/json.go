@@ -10,17 +10,20 @@ import (
 // allocates only to grow dst.
 func (r *Record) AppendJSON(dst []byte) []byte {
 	dst = appendString(append(dst, `{"type":`...), r.Type)
-	dst = appendEscaped(append(dst, `,"id":"`...), r.ID.Stream)
-	suffix := r.ID
-	suffix.Stream = ""
-	dst = suffix.appendTo(dst)
-	dst = appendString(append(dst, `","gateway":`...), r.Gateway)
+	dst = r.ID.appendQuoted(append(dst, `,"id":`...))
+	dst = appendString(append(dst, `,"gateway":`...), r.Gateway)
 	dst = appendUint(append(dst, `,"offset":`...), r.ID.Offset)
 	dst = r.appendBody(dst)
 	if r.processed() {
 		dst = instantOf(r.ProcessingTime).appendMillis(append(dst, `,"processing_time":`...))
 	}
 	return append(dst, '}')
+}
+
+func (id ID) appendQuoted(dst []byte) []byte {
+	dst = appendEscaped(append(dst, '"'), id.Stream)
+	id.Stream = ""
+	return append(id.appendTo(dst), '"')
 }
 
 // processed is false also for a time that would be written as the zero time.
@@ -45,6 +48,10 @@ func (r *Record) appendBody(dst []byte) []byte {
 		dst = r.Clock.appendFields(dst)
 	case r.Type == TypeGap && r.Gap != nil:
 		dst = r.Gap.appendFields(dst)
+	case r.Type == TypeCorrection && r.Correction != nil:
+		dst = r.Correction.appendFields(dst)
+	case len(r.Unknown) > len("{}"):
+		dst = append(append(dst, ','), r.Unknown[1:len(r.Unknown)-1]...)
 	}
 	return dst
 }

@@ -17,6 +17,8 @@ const (
 	TypeWindow    Type = "window"
 	TypeClock     Type = "clock"
 	TypeGap       Type = "gap"
+	// TypeCorrection goes only to an uplink that asks for it.
+	TypeCorrection Type = "correction"
 )
 
 // Offset is a place in a gateway's log. Offsets rise in log order.
@@ -54,6 +56,10 @@ type Record struct {
 	Window    *Window
 	Clock     *ClockChange
 	Gap       *Gap
+
+	Correction *Correction
+	// Unknown is the fields of a type that this version does not know, as a compact JSON object.
+	Unknown []byte
 }
 
 // Reading is one measurement of one device.

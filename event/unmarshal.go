@@ -15,13 +15,18 @@ import (
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
 
-// jsonRecord has the fields of every type of record.
-type jsonRecord struct {
+// jsonHead has the fields that all records share.
+type jsonHead struct {
 	Type           Type             `json:"type"`
 	ID             string           `json:"id"`
 	Gateway        optional[string] `json:"gateway"`
 	Offset         optional[Offset] `json:"offset"`
 	ProcessingTime time.Time        `json:"processing_time"`
+}
+
+// jsonRecord has the fields of every type of record.
+type jsonRecord struct {
+	jsonHead
 
 	Device        string              `json:"device"`
 	Topic         string              `json:"topic"`
@@ -57,6 +62,8 @@ type jsonRecord struct {
 	Uplink      string    `json:"uplink"`
 	FirstOffset Offset    `json:"first_offset"`
 	LastOffset  Offset    `json:"last_offset"`
+
+	Readings json.RawMessage `json:"readings"`
 }
 
 // optional tells an absent or null field from an empty one, without allocating.
@@ -82,7 +89,7 @@ func (s *statistic) UnmarshalJSON(data []byte) error {
 }
 
 // UnmarshalJSON reads what AppendJSON writes, ignoring fields that it does not
-// know. The record keeps no reference to data, and is unchanged after an error.
+// know, unless it does not know the type. The record keeps no reference to data, and is unchanged after an error.
 func (r *Record) UnmarshalJSON(data []byte) error {
 	var fields jsonRecord
 	var record Record
@@ -101,10 +108,20 @@ func (r *Record) UnmarshalJSON(data []byte) error {
 
 func unmarshalAny(data []byte) (Record, error) {
 	var fields jsonRecord
-	if err := json.Unmarshal(data, &fields); err != nil {
+	err := json.Unmarshal(data, &fields)
+	if !fields.Type.known() { // its fields may be of other kinds than ours of the same name
+		var head jsonHead
+		if json.Unmarshal(data, &head) == nil && !head.Type.known() {
+			r, err := head.record()
+			if err == nil {
+				r.Unknown, err = ownFields(data)
+			}
+			return r, err
+		}
+	}
+	if err != nil {
 		return Record{}, err
 	}
-	var err error
 	if fields.Type == TypeReading && fields.Payload != nil {
 		if fields.Payload, err = compact(fields.Payload); err != nil {
 			return Record{}, err
@@ -113,7 +130,7 @@ func unmarshalAny(data []byte) (Record, error) {
 	return fields.record()
 }
 
-func (j *jsonRecord) record() (Record, error) {
+func (j *jsonHead) record() (Record, error) {
 	if j.Type == "" || j.ID == "" || !j.Gateway.present || !j.Offset.present {
 		return Record{}, errors.New("it needs type, id, gateway and offset")
 	}
@@ -121,8 +138,14 @@ func (j *jsonRecord) record() (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	r := Record{Type: j.Type, ID: id, Gateway: j.Gateway.value, ProcessingTime: j.ProcessingTime.UTC()}
-	err = j.setBody(&r)
+	return Record{Type: j.Type, ID: id, Gateway: j.Gateway.value, ProcessingTime: j.ProcessingTime.UTC()}, nil
+}
+
+func (j *jsonRecord) record() (Record, error) {
+	r, err := j.jsonHead.record()
+	if err == nil {
+		err = j.setBody(&r)
+	}
 	return r, err
 }
 
@@ -140,8 +163,8 @@ func (j *jsonRecord) setBody(r *Record) (err error) {
 		r.Clock.Skew, err = durationOf("skew_ms", j.Skew)
 	case TypeGap:
 		r.Gap = &Gap{Reason: j.Reason, Count: j.Count, Uplink: j.Uplink, FirstOffset: j.FirstOffset, LastOffset: j.LastOffset}
-	default:
-		err = fmt.Errorf("unknown type %.40q; if a newer version wrote it, upgrade this one", r.Type)
+	case TypeCorrection:
+		r.Correction, err = j.correction()
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 func (j *jsonRecord) scan(data []byte) bool {
 	ok := true
 	object, valid := jsontext.Strict(data, func(key, value []byte) { ok = ok && j.scanField(key, value) })
-	return valid && ok && jsontext.IsObject(object)
+	return valid && ok && jsontext.IsObject(object) && j.Type.known()
 }
 
 func (j *jsonRecord) scanField(key, value []byte) (ok bool) {

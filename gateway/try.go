@@ -48,7 +48,7 @@ func Try(options TryOptions, out io.Writer) error {
 		return nil
 	}
 	output := tryOutput{gateway: cfg.ID, remarks: remarks}
-	settler := settle.New(cfg.Settling(), store.NewTable(nil))
+	settler := settle.New(cfg.Settling(), store.NewTable(nil), nil)
 	settler.Resume()
 	settler.Settle(m, parsed, date, &output)
 	_, err = out.Write(output.lines)
@@ -63,7 +63,7 @@ type tryOutput struct {
 }
 
 func (t *tryOutput) Append(e *store.Entry) event.Offset {
-	const offset = 1
+	offset := t.NextOffset()
 	if e.Type == event.TypeReading {
 		e.Stream, e.Gateway = "try", t.gateway
 		for _, record := range e.AppendRecords(nil, offset) {
@@ -72,6 +72,8 @@ func (t *tryOutput) Append(e *store.Entry) event.Offset {
 	}
 	return offset
 }
+
+func (*tryOutput) NextOffset() event.Offset { return 1 }
 
 func (t *tryOutput) Repeats(n int) { fmt.Fprintf(t.remarks, "%d readings dropped as repeats\n", n) }
 

@@ -71,10 +71,11 @@ func (d *Device) countsAsUnset(r *Reading) bool {
 	return r.has(isUnset) || d.factory.date != 0 && uptime >= -minute && uptime < age && age > staleAfter
 }
 
-// recognise takes as a factory date an old time that comes again at each wake, or
+// recogniseFactoryDate takes as a factory date an old time that comes again at each wake, or
 // one that starts in the first hour of a year long past. Old rows of a logger run
 // on from earlier ones, or lie on whole minutes.
-func (f *factory) recognise(r *Reading, d *Device) {
+func (d *Device) recogniseFactoryDate(r *Reading) {
+	f := &d.factory
 	age, step := r.arrival-r.time, r.time-d.lastTime
 	if age <= staleAfter || d.countsAsUnset(r) {
 		return
@@ -92,6 +93,11 @@ func (f *factory) recognise(r *Reading, d *Device) {
 		f.date = newYear
 	case f.stalls == 2 && step < 0:
 		f.date = r.time - r.time%minute
+	default:
+		return
+	}
+	if f.stalls > 0 { // the wakes so far were taken at their word
+		d.doubt.due = dueNow
 	}
 }
 

@@ -54,11 +54,23 @@ func (d *Device) Verdict() Verdict {
 	return Verdict{states[d.standing.kind], (-d.standing.offset).duration(), d.standing.kind != kindOK || d.prompt == promptEnough}
 }
 
+// Vouches reports whether a time from the device can date a gateway that has been up for so
+// long. Its clock must have been right and its readings prompt, in an earlier boot.
+func (d *Device) Vouches(shown time.Time, uptime time.Duration) bool {
+	lag := d.candidate.lowest
+	if d.floor.known {
+		lag = d.floor.lag
+	}
+	// A clock that lost power too starts at some earlier time.
+	off := millisOf(shown.Add(-uptime)) - d.lastArrival
+	return d.prompt == promptEnough && !d.unset && lag.abs() <= usualDelay && off > -usualDelay && off < pastLastYear
+}
+
 // Observe learns from a reading and dates it. Readings must come in order of
 // arrival. It reports whether the verdict has changed enough to announce.
 func (d *Device) Observe(r *Reading, at Position) (changed bool) {
 	if !r.has(isPassive) {
-		d.factory.recognise(r, d)
+		d.recogniseFactoryDate(r)
 	}
 	s := d.sampleOf(r)
 	if r.has(isPassive) || d.isStray(&s, at) {
@@ -111,7 +123,7 @@ func (d *Device) follow(s *sample, at Position) {
 	var step millis
 	if d.seen && s.unset == d.unset && (!s.unset || !d.rebooted(s)) {
 		step = s.time - d.lastTime
-		s.back, s.repeat = step < 0, step == 0
+		s.back, s.repeat, s.flushes = step < 0, step == 0, flushes(step, s.arrival-d.lastArrival)
 	} else {
 		d.restart(s, at)
 	}
@@ -153,7 +165,7 @@ func (d *Device) learn(s *sample, at Position) finding {
 		d.Suspect(at)
 		if !d.challenge(s) {
 			found := d.current(s)
-			d.doubt.follow(found, s)
+			d.doubt.follow(found, s, d.candidate.seconded && !s.flushes)
 			return found
 		}
 	}

@@ -32,8 +32,9 @@ type doubt struct {
 	changed    bool // some are not dated by their own time
 	due        urgency
 
-	dated           bool
-	offset, datedAt millis // of the latest
+	fallen, flushing bool
+	dated            bool
+	offset, datedAt  millis // of the latest
 }
 
 // Suspect notes a reading that could not be judged, so that a review covers it.
@@ -49,13 +50,23 @@ func (d *Device) explained() {
 	}
 }
 
-// follow asks for a review when an offset that is only an upper bound falls faster than any clock drifts.
-func (u *doubt) follow(found finding, s *sample) {
+// follow asks for a review when an offset that is only an upper bound has fallen faster
+// than any clock drifts. That takes a second reading that agrees, or one on its own after
+// a flush: a counter that is read in the wrong unit falls for ever.
+func (u *doubt) follow(found finding, s *sample, seconded bool) {
 	fall := u.offset - found.offset
 	if u.dated && found.kind != kindOK && fall > s.tolerance+mostTrend.over(s.arrival-u.datedAt) {
-		u.due = max(u.due, dueIfQuiet)
+		u.fallen = true
 	}
-	if !u.dated || fall != 0 {
+	switch {
+	case u.fallen && seconded:
+		u.fallen, u.due = false, max(u.due, dueIfQuiet)
+	case u.fallen && u.flushing && !s.flushes && !s.repeat:
+		u.due = max(u.due, dueIfQuiet)
+	case u.fallen && s.flushes && u.due == dueIfQuiet:
+		u.due = notDue
+	}
+	if u.flushing = s.flushes || u.flushing && s.repeat; !u.dated || fall != 0 {
 		u.dated, u.offset, u.datedAt = true, found.offset, s.arrival
 	}
 }
@@ -134,8 +145,8 @@ func (d Device) Plan(readings []Reading) (ahead bool) {
 
 // ProvedAhead lets the lowest lag stand as the verdict, after the readings of a Plan that
 // reported so have been observed. It reports whether that is worth announcing.
-func (d *Device) ProvedAhead(newest *Reading) (changed bool) {
-	s := d.sampleOf(newest)
+func (d *Device) ProvedAhead(tolerance time.Duration) (changed bool) {
+	s := d.sampleOf(&Reading{arrival: d.lastArrival, time: d.lastTime, tolerance: millis(tolerance / time.Millisecond)})
 	if d.unset || !d.candidate.open() || d.candidate.lowest >= -s.tolerance || d.standing.kind != kindOK {
 		return false
 	}

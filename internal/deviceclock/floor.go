@@ -16,9 +16,9 @@ type point struct{ time, lag millis }
 type floor struct {
 	known bool
 	point
-	slope rate // 0 unless it drifts
-	slack millis        // how much lag queueing may explain
-	kind  kind          // ok, ahead, behind or unset
+	slope rate   // 0 unless it drifts
+	slack millis // how much lag queueing may explain
+	kind  kind   // ok, ahead, behind or unset
 
 	origin      point // where drift is measured from: the first period's lowest
 	originSlack millis

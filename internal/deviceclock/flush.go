@@ -14,11 +14,14 @@ const (
 	flushGain  = 3 * second / 2 // more than whole seconds and a quick link can make a lag move
 )
 
-// flushes reports whether one reading comes after another much sooner than it was taken.
-func flushes(earlier, later point) bool {
-	gain := earlier.lag - later.lag
-	between := later.time - earlier.time - gain
-	return between <= flushPause && gain.abs() > max(between, flushGain)
+// flushes reports whether a reading comes much sooner after another than it was taken.
+func flushes(step, between millis) bool {
+	return between <= flushPause && step.abs() > 4*between && !wrongUnit(step, between)
+}
+
+// wrongUnit reports the step of a live count of milliseconds that is read as seconds.
+func wrongUnit(step, between millis) bool {
+	return between >= second/3 && (step/1000-between).abs() <= between/20+30
 }
 
 // Expects reports whether a reading can be dated at once. If not, it may be the start of a flush.
@@ -31,7 +34,7 @@ func (d *Device) Expects(r *Reading) bool {
 	switch {
 	case !d.seen || s.unset != d.unset:
 		return !s.unset && s.nearZero(s.lag)
-	case s.time == d.lastTime, d.standing.kind == kindOK && s.looksRight(s.lag):
+	case s.time == d.lastTime, wrongUnit(s.time-d.lastTime, s.arrival-d.lastArrival), d.standing.kind == kindOK && s.looksRight(s.lag):
 		return true
 	case d.trend.known:
 		return s.nearZero(s.lag) || d.trend.uploads > 0 && d.trend.rate.fits(d.trend.last, point{s.time, s.lag}, &s)
@@ -45,15 +48,14 @@ type Flush struct {
 	packed varint.Writer
 	count  int
 	last   Reading
-	mark   millis // the lag when it last moved
+	step   millis // to the last one's time
+	lowest millis // lag, since its time last went back
+	resets int
 }
 
 // Add appends a reading, and reports whether it shows that the flush goes on.
 func (f *Flush) Add(r *Reading) (goesOn bool) {
-	lag := r.arrival - r.time
-	if goesOn = f.last.arrival == 0 || r.time != f.last.time && (lag-f.mark).abs() > flushGain; goesOn {
-		f.mark = lag
-	}
+	goesOn = f.follow(r)
 	w, last := &f.packed, &f.last
 	if f.count == 0 {
 		*last = Reading{}
@@ -67,6 +69,28 @@ func (f *Flush) Add(r *Reading) (goesOn bool) {
 	}
 	f.last, f.count = *r, f.count+1
 	return goesOn
+}
+
+// mostResets keeps a time that jumps to and fro from passing for a flush.
+const mostResets = 8
+
+func (f *Flush) follow(r *Reading) (goesOn bool) {
+	lag, step, between, before := r.arrival-r.time, r.time-f.last.time, r.arrival-f.last.arrival, f.step
+	switch f.step = step; {
+	case f.last.arrival == 0:
+	case wrongUnit(step, between):
+		return false
+	case lag < f.lowest-flushGain:
+	case step >= 0 || !flushes(step, between):
+		return false
+	case (step - before).abs() <= -step/10: // newest first
+	case f.resets < mostResets:
+		f.resets++
+	default:
+		return false
+	}
+	f.lowest = lag
+	return true
 }
 
 // Len is the number of readings.

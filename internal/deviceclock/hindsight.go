@@ -94,6 +94,8 @@ func (h *hindsight) stepped(i int, offset millis) bool {
 	switch {
 	case st.lag < offset-st.tolerance: // it would have been taken after it arrived
 		return true
+	case st.unset && wrongUnit(step, h.stamps[i+1].arrival-st.arrival):
+		return true
 	case st.unset || step == 0 || st.lag <= offset+st.tolerance+h.band:
 		return false
 	}

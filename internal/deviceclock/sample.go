@@ -15,6 +15,7 @@ type sample struct {
 	unset                 bool
 	back                  bool // its time is before the last reading's
 	repeat                bool // its time is the last reading's
+	flushes               bool // it came much sooner after the last reading than it was taken
 	sent                  bool // time is when it was sent
 }
 

@@ -135,7 +135,7 @@ func (s *series) together(i int) bool {
 		return false
 	}
 	between := s.stamps[i+1].arrival - s.stamps[i].arrival
-	return between <= flushPause && (s.stamps[i+1].reset || s.step(i) == 0 || between < s.step(i).abs()/2)
+	return between <= flushPause && (s.stamps[i+1].reset || s.step(i) == 0 || flushes(s.step(i), between))
 }
 
 // endsUpload reports whether stamp i is the newest that the device had when it was sent.

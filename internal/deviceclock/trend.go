@@ -18,7 +18,6 @@ type upload struct {
 	from    Position
 	began   millis
 	lowest  point
-	last    point
 	flushed bool // it held several readings that had waited
 }
 
@@ -49,15 +48,14 @@ func (t *trend) restart(sameScale bool, at Position) {
 // absorb takes in a reading, and reports whether a trend is known.
 func (t *trend) absorb(s *sample, at Position) bool {
 	u, here := &t.current, point{s.time, s.lag}
-	flushing := u.began != 0 && flushes(u.last, here)
-	if u.began != 0 && !flushing && (s.arrival-u.began).abs() >= uploadSpan {
+	if u.began != 0 && !s.flushes && !s.repeat && (s.arrival-u.began).abs() >= uploadSpan {
 		t.add(s)
 		u.began = 0
 	}
 	if u.began == 0 {
 		*u = upload{from: at, began: s.arrival, lowest: here}
 	}
-	if u.last, u.flushed = here, u.flushed || flushing; s.lag < u.lowest.lag {
+	if u.flushed = u.flushed || s.flushes; s.lag < u.lowest.lag {
 		u.lowest = here
 	}
 	return t.known

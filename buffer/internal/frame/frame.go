@@ -14,7 +14,7 @@ import (
 
 // Version is the storage format that this build writes. The frame layout itself
 // must stay the same in every version, so that an older build can refuse cleanly.
-const Version = 1
+const Version = 2
 
 // Kind says what a frame's body is.
 type Kind byte
@@ -69,6 +69,9 @@ func (s Salt) Wrap(kind Kind, parts ...[]byte) []byte {
 	binary.LittleEndian.PutUint32(out[4:], crc32.Update(uint32(s), castagnoli, out[8:]))
 	return out
 }
+
+// IsOlder reports whether data starts with a frame of an earlier format.
+func IsOlder(data []byte) bool { return len(data) >= headerSize && data[8] < Version }
 
 // Frame is a checked frame. Its body points into the bytes that it came from.
 type Frame struct {

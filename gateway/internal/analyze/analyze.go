@@ -21,6 +21,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+	"github.com/tidemark-iot/tidemark/internal/deviceclock"
 )
 
 // Options say what to read and print.
@@ -51,13 +52,15 @@ type analysis struct {
 	out     *bufio.Writer
 	report  *report // nil when the records are printed
 
-	row      *recording.Row
+	log     entries
+	waiting entries
+
+	origin   origin // of the message in hand
 	rows     int
 	last     clock.Date // the previous arrival
 	disorder disorder
 	own      ownRecords
 
-	offset   event.Offset
 	readings []sensor.Reading
 	records  []event.Record
 	line     []byte
@@ -69,6 +72,8 @@ func Run(ctx context.Context, cfg *config.Config, input io.Reader, options Optio
 	a := newAnalysis(cfg, options, out)
 	defer func() {
 		a.console.clear()
+		a.log.close()
+		a.waiting.close()
 		if a.report != nil {
 			a.report.close()
 		}
@@ -93,10 +98,10 @@ func newAnalysis(base *config.Config, options Options, out io.Writer) *analysis 
 		cfg: &cfg, scratch: newScratch(), out: bufio.NewWriterSize(out, 64<<10),
 		console: &console{remarks: cmp.Or(options.Remarks, io.Discard), terminal: options.Progress, size: options.Size},
 	}
-	a.settler = settle.New(a.cfg.Settling(), a.scratch.table)
+	a.settler = settle.New(a.cfg.Settling(), a.scratch.table, &a.log)
 	a.settler.Resume()
 	if !options.JSON {
-		a.report = newReport(a.cfg.Settling(), cmp.Or(options.Limit, defaultLimit))
+		a.report = newReport(a.cfg.Settling(), a.settler, cmp.Or(options.Limit, defaultLimit))
 	}
 	return a
 }
@@ -121,8 +126,9 @@ func fieldsOf(specs []window.Spec) (fields []string) {
 }
 
 func (a *analysis) take(row *recording.Row) (err error) {
-	a.row = row
+	a.origin = origin{line: row.Line, processing: row.Processing}
 	if row.Record != nil {
+		a.origin.gateway = row.Record.Gateway
 		err = a.reread(row.Record)
 	} else {
 		a.readings = append(a.readings[:0], row.Reading)
@@ -141,9 +147,16 @@ func (a *analysis) take(row *recording.Row) (err error) {
 }
 
 func (a *analysis) settle(m *sensor.Message, parsed sensor.Parsed, date clock.Date) error {
-	a.disorder.check(a.row.Line, a.last, date, a.console)
+	a.disorder.check(a.origin, a.last, date, a.console)
 	// A running gateway also closes and forgets windows during a silence.
 	silence := date.Time.Sub(a.last.Time)
+	if a.last.Quality == date.Quality && silence > deviceclock.FlushPause { // and ends its wait for a flush
+		between := date
+		between.Time = a.last.Time.Add(deviceclock.FlushPause)
+		if err := a.tick(between); err != nil {
+			return err
+		}
+	}
 	for after := max(a.cfg.Watermark.IdleAfter, time.Minute); a.last.Quality == date.Quality && after > 0 && after < silence; after *= 4 {
 		between := date
 		between.Time = a.last.Time.Add(after)
@@ -155,8 +168,8 @@ func (a *analysis) settle(m *sensor.Message, parsed sensor.Parsed, date clock.Da
 		return err
 	}
 	a.last = date
-	a.settler.Settle(m, parsed, date, a)
-	return nil
+	a.offer(m, parsed, date)
+	return a.release()
 }
 
 func (a *analysis) tick(date clock.Date) error {
@@ -165,12 +178,12 @@ func (a *analysis) tick(date clock.Date) error {
 			return err
 		}
 	}
-	return nil
+	return a.release()
 }
 
 // check keeps memory within its bound, and returns the first failure.
 func (a *analysis) check() error {
-	err := a.scratch.spill()
+	err := cmp.Or(a.scratch.spill(), a.log.err, a.waiting.err)
 	if err == nil && a.report != nil {
 		err = a.report.err()
 	}
@@ -178,6 +191,10 @@ func (a *analysis) check() error {
 }
 
 func (a *analysis) finish(ctx context.Context) error {
+	a.settler.EndWaits(true)
+	if err := a.release(); err != nil {
+		return err
+	}
 	for more := true; more; {
 		more = a.settler.Finish(a)
 		if err := cmp.Or(a.check(), ctx.Err()); err != nil {
@@ -188,33 +205,36 @@ func (a *analysis) finish(ctx context.Context) error {
 	if a.report == nil {
 		return nil
 	}
+	if err := a.report.addFinalTimes(ctx, &a.log); err != nil {
+		return err
+	}
 	a.console.clear()
 	return explainScratch(a.report.print(a.out, a.settler.Report(), a.disorder))
 }
 
 // Append implements settle.Output.
 func (a *analysis) Append(e *store.Entry) event.Offset {
-	a.offset++
+	e.Stream, e.Gateway = stream, cmp.Or(a.origin.gateway, a.cfg.ID)
+	offset := event.Offset(a.log.put(e, a.origin))
 	if a.report != nil {
-		a.report.add(e, a.row)
-		return a.offset
+		a.report.add(e, offset)
+		return offset
 	}
-	e.Stream, e.Gateway = stream, a.cfg.ID
-	if a.row.Record != nil {
-		e.Gateway = a.row.Record.Gateway
-	}
-	a.records = e.AppendRecords(a.records[:0], a.offset)
+	a.records = e.AppendRecords(a.records[:0], offset)
 	for i := range a.records {
 		if e.Type == event.TypeReading {
-			a.records[i].ProcessingTime = a.row.Processing
+			a.records[i].ProcessingTime = a.origin.processing
 		}
 		a.line = append(a.records[i].AppendJSON(a.line[:0]), '\n')
 		if _, err := a.out.Write(a.line); err != nil {
 			a.failure = err
 		}
 	}
-	return a.offset
+	return offset
 }
+
+// NextOffset implements settle.Output.
+func (a *analysis) NextOffset() event.Offset { return event.Offset(a.log.count + 1) }
 
 // Repeats implements settle.Output.
 func (a *analysis) Repeats(n int) {
@@ -225,16 +245,20 @@ func (a *analysis) Repeats(n int) {
 
 // Problem implements settle.Output.
 func (a *analysis) Problem(device, why string) {
-	a.console.note(fmt.Sprintf("line %d: %s: %s", a.row.Line, device, why))
+	a.console.note(fmt.Sprintf("line %d: %s: %s", a.origin.line, device, why))
 }
 
 // disorder counts the rows that arrived before the row above them.
 type disorder struct{ rows, firstLine int }
 
-func (d *disorder) check(line int, previous, date clock.Date, console *console) {
+func (d *disorder) check(row origin, previous, date clock.Date, console *console) {
 	// Ingestion times may step back within their bounds, and from a clock that is not verified.
 	back := previous.Time.Sub(date.Time)
-	if back <= previous.Error+date.Error || previous.Quality == clock.Unverified || date.Quality == clock.Unverified {
+	allowed, line := previous.Error+date.Error, row.line
+	if row.gateway != "" { // a gateway logs a flush when it has ended
+		allowed += settle.LongestWait
+	}
+	if back <= allowed || previous.Quality == clock.Unverified || date.Quality == clock.Unverified {
 		return
 	}
 	if d.rows++; d.rows == 1 {

@@ -22,7 +22,8 @@ type evidence struct {
 }
 
 func (c clocks) add(r *sensor.Reading, arrival time.Time) {
-	if r.Flags&(event.FlagFuture|event.FlagSkewed) == 0 && !r.Clock.IsZero() {
+	corrected := !r.Corrected.Equal(r.Time)
+	if r.Flags&event.FlagFuture == 0 && !corrected && !r.Clock.IsZero() {
 		return
 	}
 	e := c[r.Device]
@@ -37,7 +38,7 @@ func (c clocks) add(r *sensor.Reading, arrival time.Time) {
 		e.future++
 		e.lead = max(e.lead, r.Time.Sub(arrival))
 	}
-	if r.Flags&event.FlagSkewed != 0 {
+	if corrected {
 		e.corrected++
 	}
 	if r.Clock.IsZero() {

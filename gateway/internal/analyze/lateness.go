@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/buffer"
-	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
@@ -20,6 +19,7 @@ var allowances = []time.Duration{0, 500 * time.Millisecond, 5 * time.Second, tim
 // devices hold the watermark back depends on the value, so each has its own settler.
 type lateness struct {
 	counts   []*lateCount
+	main     *settle.Settler
 	readings []sensor.Reading
 }
 
@@ -31,17 +31,17 @@ type lateCount struct {
 	late      int
 }
 
-func newLateness(settings settle.Settings) *lateness {
+func newLateness(settings settle.Settings, main *settle.Settler) *lateness {
 	values := append(slices.Clone(allowances), settings.Watermark.MaxOutOfOrder)
 	slices.Sort(values)
-	l := &lateness{}
+	l := &lateness{main: main}
 	for _, allowance := range slices.Compact(values) {
 		c := &lateCount{allowance: allowance}
 		if allowance != settings.Watermark.MaxOutOfOrder {
 			other := settings
 			other.Windows, other.Watermark.MaxOutOfOrder = nil, allowance
 			c.table = store.NewTable(nil)
-			c.settler = settle.New(other, c.table)
+			c.settler = settle.New(other, c.table, nil)
 			c.settler.Resume()
 		}
 		l.counts = append(l.counts, c)
@@ -49,20 +49,20 @@ func newLateness(settings settle.Settings) *lateness {
 	return l
 }
 
-// add takes a message that the main settler has already read and rid of repeats.
+// add takes a message that the main settler has just settled.
 func (l *lateness) add(e *store.Entry) {
-	const verdicts = event.FlagFuture | event.FlagSkewed | event.FlagOutOfOrder | event.FlagLate
-	date := clock.Date{Time: e.At, Quality: clock.Quality(e.Clock), Error: e.ClockError}
 	for _, c := range l.counts {
-		if c.settler == nil {
-			c.Append(e)
-			continue
+		own := *e
+		if c.settler != nil {
+			l.readings = append(l.readings[:0], e.Readings...)
+			own.Readings = l.readings
+			c.settler.Follow(l.main, &own, c)
 		}
-		l.readings = l.readings[:0]
-		for _, r := range e.Readings {
-			l.readings = append(l.readings, sensor.Reading{Device: r.Device, Time: r.Time, Flags: r.Flags &^ verdicts, Clock: r.Clock, Sent: r.Sent})
+		for i := range own.Readings {
+			if own.Readings[i].Flags&event.FlagLate != 0 {
+				c.late++
+			}
 		}
-		c.settler.Settle(&sensor.Message{Topic: e.Message.Topic}, sensor.Parsed{Readings: l.readings, Timing: e.Timing}, date, c)
 	}
 }
 
@@ -76,15 +76,11 @@ func (l *lateness) tidy() {
 	}
 }
 
-// Append implements settle.Output.
-func (c *lateCount) Append(e *store.Entry) event.Offset {
-	for i := range e.Readings {
-		if e.Readings[i].Flags&event.FlagLate != 0 {
-			c.late++
-		}
-	}
-	return 0
-}
+// Append has no use for watermarks.
+func (*lateCount) Append(*store.Entry) event.Offset { return 0 }
+
+// NextOffset implements settle.Output.
+func (*lateCount) NextOffset() event.Offset { return 0 }
 
 // Repeats are counted by the main settler.
 func (*lateCount) Repeats(int) {}

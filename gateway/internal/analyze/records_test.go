@@ -31,6 +31,8 @@ func (l *gatewayLog) Append(e *store.Entry) event.Offset {
 	return l.offset
 }
 
+func (l *gatewayLog) NextOffset() event.Offset { return l.offset + 1 }
+
 func (*gatewayLog) Repeats(int)         {}
 func (*gatewayLog) Problem(_, _ string) {}
 
@@ -38,7 +40,7 @@ func (*gatewayLog) Problem(_, _ string) {}
 func logOf(t *testing.T, settings string, messages []sensor.Message) string {
 	var log gatewayLog
 	cfg := configOf(t, settings)
-	settler := settle.New(cfg.Settling(), store.NewTable(nil))
+	settler := settle.New(cfg.Settling(), store.NewTable(nil), nil)
 	settler.Resume()
 	for i := range messages {
 		date := clock.Date{Time: firstArrival.Add(time.Duration(i) * time.Minute), Quality: clock.Recovered, Error: 40 * time.Millisecond}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
-	"github.com/tidemark-iot/tidemark/gateway/internal/analyze/recording"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
@@ -22,25 +21,29 @@ type report struct {
 	comparisons []*comparison
 	lateness    *lateness
 	clocks      clocks
+	corrections []correction
 
 	readings, repeats int
+	corrected         int     // afterwards
 	flagged           [16]int // by bit
 	tooLate           int
 	first, last       time.Time // of arrival
 }
 
-func newReport(settings settle.Settings, limit int) *report {
-	r := &report{watermark: settings.Watermark, limit: limit, lateness: newLateness(settings), clocks: clocks{}}
+func newReport(settings settle.Settings, main *settle.Settler, limit int) *report {
+	r := &report{watermark: settings.Watermark, limit: limit, lateness: newLateness(settings, main), clocks: clocks{}}
 	for i := range settings.Windows {
 		r.comparisons = append(r.comparisons, &comparison{spec: &settings.Windows[i], limit: limit})
 	}
 	return r
 }
 
-func (r *report) add(e *store.Entry, row *recording.Row) {
+func (r *report) add(e *store.Entry, offset event.Offset) {
 	switch e.Type {
 	case event.TypeReading:
-		r.addMessage(e, row)
+		r.addMessage(e)
+	case event.TypeCorrection:
+		r.corrections = append(r.corrections, correction{at: offset, from: e.Correction.Readings[0].ID.Offset})
 	case event.TypeGap:
 		r.tooLate += int(e.Gap.Count)
 	case event.TypeWindow:
@@ -52,7 +55,7 @@ func (r *report) add(e *store.Entry, row *recording.Row) {
 	}
 }
 
-func (r *report) addMessage(e *store.Entry, row *recording.Row) {
+func (r *report) addMessage(e *store.Entry) {
 	if r.readings == 0 || e.At.Before(r.first) {
 		r.first = e.At
 	}
@@ -65,13 +68,6 @@ func (r *report) addMessage(e *store.Entry, row *recording.Row) {
 		r.readings++
 		for flags := uint16(reading.Flags); flags != 0; flags &= flags - 1 {
 			r.flagged[bits.TrailingZeros16(flags)]++
-		}
-		r.clocks.add(reading, e.At)
-		times := threeTimes{r.watermark.TimeOf(reading), e.At, row.Processing}
-		for _, c := range r.comparisons {
-			if c.spec.Takes(e.Message.Topic, reading.Payload) {
-				c.addReading(sighting{row.Line, reading.Device, reading.ID, times})
-			}
 		}
 	}
 }
@@ -128,6 +124,9 @@ func (r *report) printSummary(out io.Writer, state settle.Report, disorder disor
 	}
 	if flags != nil {
 		fmt.Fprintf(out, "Flagged: %s.\n", strings.Join(flags, ", "))
+	}
+	if r.corrected > 0 {
+		fmt.Fprintf(out, "Corrected afterwards: %s. This report goes by their final times.\n", counted(r.corrected, "reading"))
 	}
 	if r.tooLate > 0 {
 		fmt.Fprintf(out, "Left out of a window: %s, later or further ahead than allowed_lateness, or past the room for windows.\n", counted(r.tooLate, "reading"))

@@ -52,7 +52,7 @@ func (s *scratch) spill() error {
 
 func explainScratch(err error) error {
 	if err != nil {
-		return fmt.Errorf("cannot keep the windows in a temporary folder: %w; set TMPDIR to a folder with room", err)
+		return fmt.Errorf("cannot keep the readings and windows in a temporary folder: %w; set TMPDIR to a folder with room", err)
 	}
 	return nil
 }

@@ -75,10 +75,7 @@ func (ts *tallies) sortedKeys() []tallyKey {
 
 func (ts *tallies) writeRun() (err error) {
 	if ts.file == nil {
-		if ts.file, err = os.CreateTemp("", "tidemark-analyze-"); err != nil {
-			return err
-		}
-		if err := os.Remove(ts.file.Name()); err != nil { // it lasts while it is open
+		if ts.file, err = unnamedFile(); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,10 @@ func Open(log *store.Store, keeper *clock.Keeper, quota int64, logger *slog.Logg
 func (c *Collector) fill(now clock.Stamp) (busy bool) {
 	// A collector holds nothing back, but its folder may have been a gateway's.
 	_, inboxEnd := c.Store.Inbox()
-	busy = c.Store.Release(inboxEnd, c.Store.Allow(1), c.appendUnreadable)
+	busy = c.Store.Release(inboxEnd, c.Store.Allow(1), func(m *sensor.Message, _ store.Ticket) (kept bool) {
+		c.appendUnreadable(m)
+		return false
+	})
 	c.Take(c.Store.Allow(1), c.append)
 	if date := c.Keeper.Date(now); date.Quality == clock.Synced && c.Idle() {
 		c.fleet.retire(date.Time)

@@ -36,7 +36,8 @@ type Config struct {
 // Settling picks out what package settle needs.
 func (c *Config) Settling() settle.Settings {
 	return settle.Settings{
-		SkewTolerance: c.Clock.SkewTolerance, Watermark: c.Watermark, Windows: c.Windows, MaxSize: int64(c.Buffer.MaxSize),
+		SkewTolerance: c.Clock.SkewTolerance, StrictSkew: c.Clock.StrictSkew,
+		Watermark: c.Watermark, Windows: c.Windows, MaxSize: int64(c.Buffer.MaxSize),
 		Timing: func(topic string) sensor.Timing { return c.Sources.Match(topic).Timing },
 	}
 }
@@ -87,6 +88,7 @@ type Clock struct {
 	Hold          time.Duration
 	HoldForever   bool
 	SkewTolerance time.Duration
+	StrictSkew    bool // the file sets skew_tolerance
 }
 
 // Buffer is the [buffer] table.

@@ -110,6 +110,7 @@ func readClock(t table) Clock {
 		Poll:          t.period("poll", 30*time.Minute),
 		MaxError:      t.period("max_error", time.Second),
 		SkewTolerance: t.period("skew_tolerance", 2*time.Second),
+		StrictSkew:    t.has("skew_tolerance"),
 	}
 	for i, server := range clock.Servers {
 		if !validServer(server) {

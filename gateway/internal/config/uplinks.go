@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/uplink"
 )
 
@@ -78,14 +79,14 @@ func readTypes(t table, format uplink.Format) []event.Type {
 	}
 	var types []event.Type
 	for _, text := range t.list("types") {
-		kind := event.Type(t.oneOf("types", text, []string{"reading", "watermark", "window", "clock", "gap"}))
+		kind := event.Type(t.oneOf("types", text, []string{"reading", "watermark", "window", "clock", "gap", "correction", string(store.AllTypes)}))
 		if kind != event.TypeGap && !slices.Contains(types, kind) {
 			types = append(types, kind)
 		}
 	}
 	switch {
 	case len(types) == 0:
-		t.fail("types", "selects nothing, as gaps are always sent; list at least one of reading, watermark, window and clock")
+		t.fail("types", "selects nothing, as gaps are always sent; write [\"all\"], or list some of reading, watermark, window, clock and correction")
 	case format == uplink.Raw && !slices.Equal(types, readings):
 		t.fail("types", `the raw format carries only readings; remove types, or use format = "json"`)
 	}

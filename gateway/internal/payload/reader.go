@@ -150,7 +150,7 @@ func (r *reader) date(reading *sensor.Reading, found *finding) {
 			r.problem(fmt.Sprintf("cannot read the time %.60s in %s: %v", found.value, found.place(), found.err))
 		}
 	case absolute:
-		reading.Clock = found.Clock()
+		reading.Clock, reading.Local = found.Clock(), found.Local
 		if found.Unset() {
 			reading.Flags = event.FlagClockUnset
 			if r.result.Problem == "" {

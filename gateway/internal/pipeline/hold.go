@@ -69,18 +69,19 @@ func (p *Pipeline) updateHold(now clock.Stamp) {
 	}
 }
 
-// estimateTime gives the keeper the latest time in a live message from a device
-// with a trusted clock, to go by until NTP answers.
+// estimateTime gives the keeper the latest time in a live message, to go by until NTP
+// answers, if its device's clock is trusted or was right in an earlier boot.
 func (p *Pipeline) estimateTime(m *sensor.Message) {
-	source := p.sources.Match(m.Topic)
-	if !source.Timing.Trusted || m.Queued || (m.Subscribed && m.Retain) {
+	source, date := p.sources.Match(m.Topic), p.Keeper.Date(m.Stamp)
+	if date.Error > 0 || m.Queued || (m.Subscribed && m.Retain) || !source.Timing.Trusted && !p.witnesses {
 		return
 	}
 	var device string
 	var latest time.Time
-	for _, r := range source.Parse(m, p.Keeper.Date(m.Stamp).Time, nil).Readings {
+	for _, r := range source.Parse(m, date.Time, nil).Readings {
 		for _, t := range []time.Time{r.Clock, r.Sent} {
-			if t.After(latest) && r.Flags&(event.FlagClockUnset|event.FlagAmbiguousTime) == 0 {
+			if t.After(latest) && r.Flags&(event.FlagClockUnset|event.FlagAmbiguousTime) == 0 &&
+				(source.Timing.Trusted || p.settler.Vouches(r.Device, t, m.Stamp.Elapsed)) {
 				device, latest = r.Device, t
 			}
 		}

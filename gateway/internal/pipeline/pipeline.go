@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/clock"
@@ -38,6 +39,7 @@ type Pipeline struct {
 	sources   *payload.Sources
 	reachable func() bool
 	out       output
+	witnesses bool // some device's clock was known to be right at the start
 
 	// The writer's lock guards these.
 	settler      *settle.Settler
@@ -48,7 +50,7 @@ type Pipeline struct {
 
 // Open brings the settler up to the end of the log.
 func Open(cfg Config) (_ *Pipeline, err error) {
-	settler := settle.New(cfg.Settings, cfg.Store.Table())
+	settler := settle.New(cfg.Settings, cfg.Store.Table(), history{cfg.Store, cfg.Keeper})
 	p := &Pipeline{
 		sources: cfg.Sources, reachable: cfg.Reachable, settler: settler, hold: hold{Hold: cfg.Hold},
 		out: output{Store: cfg.Store, log: cfg.Logger, problems: throttle.Bucket{Burst: 100, Every: time.Hour / 100}},
@@ -61,13 +63,21 @@ func Open(cfg Config) (_ *Pipeline, err error) {
 		return nil, err
 	}
 	settler.Resume()
+	p.witnesses = slices.ContainsFunc(settler.Report().Devices, func(d settle.Device) bool { return d.Judged && d.State == clock.OK })
 	return p, nil
 }
 
-// fill settles what the hold has released, then new messages, and then the passing of time.
+// history is the settler's view of the log, and of arrivals as they are known now.
+type history struct {
+	*store.Store
+	*clock.Keeper
+}
+
+// fill settles what the hold has released, then new messages, the passing of time,
+// and what has waited for the end of a flush.
 func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
 	p.updateHold(now)
-	busy = p.Store.Release(p.hold.released, p.Store.Allow(1), p.settle)
+	busy = p.Store.Release(p.hold.released, p.Store.Allow(1), p.offer)
 	first, end := p.Store.Inbox()
 	live := first == end && p.hold.flowing()
 	allowed := p.Store.Allow(1)
@@ -75,30 +85,72 @@ func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
 		allowed = p.Store.Allow(0.5) // so that the inbox shrinks however fast messages come
 	}
 	p.Take(allowed, func(item *intake.Item) {
+		m := &item.Message
 		if !p.hold.trusted {
-			p.estimateTime(&item.Message)
+			p.estimateTime(m)
 		}
-		if live {
-			p.settle(&item.Message)
-		} else {
-			p.Store.Hold(&item.Message)
+		if !live {
+			p.Store.Hold(m)
+		} else if p.offer(m, p.Store.NextTicket()) {
+			p.Store.Keep(m)
 		}
 	})
 	// The present may move the watermark only when all that came before it is settled.
 	if live && p.Idle() {
 		busy = p.tick(now)
 	}
-	return busy
+	return p.catchUp() || busy
 }
 
-// settle dates a message, parses it, and appends what it gives rise to.
-func (p *Pipeline) settle(m *sensor.Message) {
+// offer settles a message, unless it is to wait for the end of a flush.
+func (p *Pipeline) offer(m *sensor.Message, ticket store.Ticket) (waits bool) {
+	parsed, date := p.parse(m)
+	return p.settler.Offer(m, parsed, date, ticket, &p.out)
+}
+
+// parse gives readings that last until its next call.
+func (p *Pipeline) parse(m *sensor.Message) (sensor.Parsed, clock.Date) {
 	date := p.Keeper.Date(m.Stamp)
 	parsed := p.sources.Match(m.Topic).Parse(m, date.Time, p.readings[:0])
-	p.settler.Settle(m, parsed, date, &p.out)
 	if p.readings = parsed.Readings; cap(p.readings) > keptReadings {
 		p.readings = nil
 	}
+	return parsed, date
+}
+
+// catchUp settles the flushes that have ended, and then corrects what left before NTP answered.
+func (p *Pipeline) catchUp() (more bool) {
+	if p.space.Crowded { // what waits keeps files from being deleted
+		p.settler.EndWaits(false)
+	}
+	if !p.Store.MaySettle() {
+		return false
+	}
+	for allowed := p.Store.Allow(1); ; {
+		if ticket, ready := p.settler.Next(); ready {
+			if !p.redeem(ticket) {
+				return false
+			}
+		} else if p.space.Full || !p.settler.Redate(&p.out) {
+			return false
+		}
+		if allowed.Spent() {
+			return true
+		}
+	}
+}
+
+func (p *Pipeline) redeem(ticket store.Ticket) (ok bool) {
+	m, ok := p.Store.Redeem(ticket)
+	var parsed sensor.Parsed
+	var date clock.Date
+	if m != nil {
+		parsed, date = p.parse(m)
+	}
+	if ok {
+		p.settler.Release(m, parsed, date, &p.out)
+	}
+	return ok
 }
 
 func (p *Pipeline) tick(now clock.Stamp) (more bool) {
@@ -108,7 +160,7 @@ func (p *Pipeline) tick(now clock.Stamp) (more bool) {
 	}
 	if time.Since(p.clockChecked) >= clockInterval || p.clockRevision != p.Keeper.Revision() {
 		p.clockChecked = time.Now()
-		p.settler.GatewayClock(p.Keeper.Status(), p.Store.NextOffset(), &p.out)
+		p.settler.GatewayClock(p.Keeper.Status(), &p.out)
 	}
 	return p.settler.Tick(p.Keeper.Date(now), &p.out)
 }

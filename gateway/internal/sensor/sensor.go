@@ -57,6 +57,11 @@ type Reading struct {
 	ID string
 	// SharedID means that ID is an envelope's, so others in the message have it too.
 	SharedID bool
+	// Local means that the time was written without a zone, so the source's timezone applies.
+	Local bool
+	// Previous is how many entries back in the log the device's last reading or correction
+	// is. Settling sets it on a device's first reading in a message; 0 means none.
+	Previous event.Offset
 	// Payload is compact UTF-8 JSON, or nil for opaque bytes. It may share
 	// memory with the message, and is never reused for a later one.
 	Payload []byte

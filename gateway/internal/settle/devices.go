@@ -1,10 +1,8 @@
 package settle
 
 import (
-	"cmp"
 	"container/heap"
 	"container/list"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,7 +10,7 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
-	"github.com/tidemark-iot/tidemark/internal/varint"
+	"github.com/tidemark-iot/tidemark/internal/deviceclock"
 )
 
 const (
@@ -22,14 +20,14 @@ const (
 	// flood of one-off names would wipe out what is known of the real devices.
 	evictableAfter = time.Hour
 	maxNameLength  = 512
-	devicePrefix   = "s/d"
 )
 
 type device struct {
 	name     string
 	topic    string // where its clock was last read,
 	settings uint64 // and with which time settings
-	clock    clock.Device
+	local    bool   // it writes no zone
+	clock    deviceclock.Device
 	readings uint64
 	lastSeen time.Time
 	seen     time.Duration // the age at lastSeen
@@ -38,9 +36,18 @@ type device struct {
 	advanced time.Duration // the age when mark last moved
 	problem  string
 
+	last    event.Offset // of its latest reading or correction
+	undated event.Offset // of its first reading that NTP has yet to date; 0 if there is none
+	overdue bool         // its flush outlasted the wait
+
 	rank   int // in the heap, or -1 while it counts for nothing
 	recent *list.Element
 	dirty  bool
+}
+
+func (d *device) change(since event.Offset) event.ClockChange {
+	verdict := d.clock.Verdict()
+	return event.ClockChange{Device: d.name, State: event.ClockState(verdict.State), Skew: verdict.Skew.Truncate(time.Millisecond), SinceOffset: since}
 }
 
 // outOfOrder also notes the reading's time for the next call.
@@ -70,10 +77,11 @@ func (ds *devices) touch(e *store.Entry, r *sensor.Reading, age time.Duration) *
 	name, m := r.Device, &e.Message
 	d := ds.byName[name]
 	if d == nil {
-		if len(name) > maxNameLength || !ds.makeRoom(age) {
+		if !ds.hasRoom(name, age) {
 			ds.untracked++
 			return nil
 		}
+		ds.makeRoom()
 		d = &device{name: strings.Clone(name), rank: -1}
 		ds.add(d)
 	}
@@ -81,8 +89,12 @@ func (ds *devices) touch(e *store.Entry, r *sensor.Reading, age time.Duration) *
 		if d.topic == m.Topic && d.settings != e.Timing.Settings {
 			ds.unlearn(d)
 		}
-		d.topic, d.settings = m.Topic, e.Timing.Settings
+		d.topic, d.settings, d.local = m.Topic, e.Timing.Settings, r.Local
 	}
+	if d.undated == 0 && !verified(clock.Quality(e.Clock)) {
+		d.undated = e.Offset
+	}
+	d.overdue = d.overdue && e.At.Sub(d.lastSeen) <= deviceclock.FlushPause
 	d.readings++
 	d.seen, d.lastSeen, d.dirty = age, e.At, true
 	ds.recent.MoveToBack(d.recent)
@@ -101,26 +113,26 @@ func (ds *devices) review(timing func(topic string) sensor.Timing) {
 
 func (ds *devices) unlearn(d *device) {
 	ds.leaveOut(d)
-	d.topic, d.clock, d.newest, d.mark, d.dirty = "", clock.Device{}, time.Time{}, time.Time{}, true
+	d.topic, d.clock, d.newest, d.mark, d.dirty = "", deviceclock.Device{}, time.Time{}, time.Time{}, true
 }
 
 func (ds *devices) add(d *device) {
 	ds.byName[d.name], d.recent = d, ds.recent.PushBack(d)
 }
 
-func (ds *devices) makeRoom(age time.Duration) bool {
+func (ds *devices) hasRoom(name string, age time.Duration) bool {
+	return len(name) <= maxNameLength && (len(ds.byName) < MaxDevices || age-ds.recent.Front().Value.(*device).seen >= evictableAfter)
+}
+
+func (ds *devices) makeRoom() {
 	if len(ds.byName) < MaxDevices {
-		return true
+		return
 	}
 	quietest := ds.recent.Front().Value.(*device)
-	if age-quietest.seen < evictableAfter {
-		return false
-	}
 	ds.leaveOut(quietest)
 	ds.recent.Remove(quietest.recent)
 	delete(ds.byName, quietest.name)
 	ds.evicted = append(ds.evicted, quietest.name)
-	return true
 }
 
 func (ds *devices) firstProblem(name, problem string) bool {
@@ -180,57 +192,4 @@ func (h *byMark) Pop() any {
 	d := (*h)[len(*h)-1]
 	*h, d.rank = (*h)[:len(*h)-1], -1
 	return d
-}
-
-func (ds *devices) save(table *store.Table) {
-	for _, name := range ds.evicted {
-		table.Delete(devicePrefix + name)
-	}
-	ds.evicted = nil
-	for _, d := range ds.byName {
-		if d.dirty {
-			table.Set(devicePrefix+d.name, d.encode())
-			d.dirty = false
-		}
-	}
-}
-
-func (d *device) encode() []byte {
-	w := make(varint.Writer, 0, 128)
-	w.Text(d.topic)
-	w.Fixed(d.settings)
-	w.Uint(d.readings)
-	w.Int(int64(d.seen))
-	w.Int(int64(d.advanced))
-	w.Time(d.lastSeen, varint.Epoch)
-	w.Time(d.newest, varint.Epoch)
-	w.Time(d.mark, varint.Epoch)
-	w.Bool(d.rank >= 0)
-	encoded, _ := d.clock.AppendBinary(w) // it cannot fail
-	return encoded
-}
-
-func loadDevices(table *store.Table) *devices {
-	ds := &devices{byName: map[string]*device{}}
-	var all []*device
-	table.Scan(devicePrefix, "", func(name string, value []byte) bool {
-		r := varint.Reader{Rest: value}
-		d := &device{
-			name: name, topic: r.Text(), settings: r.Fixed(), readings: r.Uint(), seen: time.Duration(r.Int()), advanced: time.Duration(r.Int()),
-			lastSeen: r.Time(varint.Epoch), newest: r.Time(varint.Epoch), mark: r.Time(varint.Epoch), rank: -1,
-		}
-		if r.Bool() {
-			ds.count(d)
-		}
-		if d.clock.UnmarshalBinary(r.Rest) != nil {
-			d.clock = clock.Device{} // it is learnt again
-		}
-		all = append(all, d)
-		return true
-	})
-	slices.SortStableFunc(all, func(a, b *device) int { return cmp.Compare(a.seen, b.seen) })
-	for _, d := range all {
-		ds.add(d)
-	}
-	return ds
 }

@@ -30,6 +30,8 @@ func (s *Settler) Replay(e *store.Entry) {
 		s.windows.Forget(s.age)
 	case event.TypeWindow:
 		s.windows.Replay(e.Window, s.age)
+	case event.TypeCorrection:
+		s.replayCorrection(e)
 	case event.TypeGap:
 		s.tooLate = 0
 	case event.TypeClock:
@@ -54,6 +56,9 @@ func (s *Settler) replayMessage(e *store.Entry) {
 	for i := range e.Readings {
 		r := &e.Readings[i]
 		d := s.devices.touch(e, r, s.age)
+		if d != nil {
+			d.link(e.Offset)
+		}
 		relearn := *r // the verdict that stands is the one in the log
 		s.judge(e, &relearn, d)
 		s.place(e, r, d)

@@ -14,6 +14,9 @@ type Device struct {
 	LastSeen time.Time
 	State    clock.State
 	Skew     time.Duration
+	Judged   bool   // if not, State is OK only for want of evidence
+	Trusted  bool   // trust_clock, so it is never judged
+	Local    bool   // it writes its time with no zone
 	Problem  string // why its payloads could not be read in full, if that happened since the start
 }
 
@@ -23,19 +26,21 @@ type Report struct {
 	Untracked uint64   // readings since the start from devices that there was no room for
 	Watermark time.Time
 	Windows   int64
+	Waiting   int // devices whose messages wait for the end of a flush
 }
 
 // Report copies the state.
 func (s *Settler) Report() Report {
 	report := Report{
 		Devices:   make([]Device, 0, len(s.devices.byName)),
-		Untracked: s.devices.untracked, Watermark: s.announced, Windows: s.windows.Kept(),
+		Untracked: s.devices.untracked, Watermark: s.announced, Windows: s.windows.Kept(), Waiting: len(s.waits.byDevice),
 	}
 	for element := s.devices.recent.Back(); element != nil; element = element.Prev() {
 		d := element.Value.(*device)
 		verdict := d.clock.Verdict()
 		report.Devices = append(report.Devices, Device{
-			Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: verdict.State, Skew: verdict.Skew, Problem: d.problem,
+			Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: clock.State(verdict.State), Skew: verdict.Skew, Problem: d.problem,
+			Judged: verdict.Judged, Trusted: d.topic != "" && s.settings.Timing(d.topic).Trusted, Local: d.local,
 		})
 	}
 	return report
@@ -51,7 +56,10 @@ func (d Device) Advice() string {
 	by := Roughly(d.Skew.Abs()) + " " + direction
 	switch d.State {
 	case clock.Timezone:
-		return "is " + by + ": looks like a time zone; set `timezone`"
+		if d.Local {
+			return "is " + by + ": looks like a time zone; set `timezone`"
+		}
+		return "is " + by + ": looks like local time sent as UTC; set the device's own zone to UTC"
 	case clock.Ahead:
 		return "is " + by + ": set its clock or give it an NTP server"
 	case clock.Behind:

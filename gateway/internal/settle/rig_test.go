@@ -44,6 +44,7 @@ type site struct {
 	saved        *savedState
 	checkpointed int
 	starts       int
+	trimmed      int
 
 	log      []store.Packed
 	records  []event.Record
@@ -81,7 +82,22 @@ func (s *site) entryAt(i int) *store.Entry {
 	if err := s.log[i].Each(func(stored *store.Entry) { e = *stored }); err != nil {
 		s.t.Fatal(err)
 	}
+	e.Offset = event.Offset(i + 1)
 	return &e
+}
+
+func (s *site) NextOffset() event.Offset { return event.Offset(len(s.log) + 1) }
+
+func (s *site) EntryAt(offset event.Offset) *store.Entry {
+	if int(offset) <= s.trimmed || int(offset) > len(s.log) {
+		return nil
+	}
+	return s.entryAt(int(offset) - 1)
+}
+
+// Date takes a stamp to count from t0.
+func (s *site) Date(stamp clock.Stamp) clock.Date {
+	return clock.Date{Time: t0.Add(stamp.Elapsed), Quality: s.quality}
 }
 
 func (s *site) Repeats(n int)            { s.repeats += n }
@@ -107,7 +123,7 @@ func (s *site) checkpoint() {
 func (s *site) crash() {
 	s.starts++
 	s.table = store.NewTable(s.saved)
-	s.Settler = settle.New(s.cfg.Settling(), s.table)
+	s.Settler = settle.New(s.cfg.Settling(), s.table, s)
 	for i := s.checkpointed; i < len(s.log); i++ {
 		s.Replay(s.entryAt(i))
 	}

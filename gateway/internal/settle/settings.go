@@ -10,6 +10,7 @@ import (
 // Settings are all that settling needs of the configuration.
 type Settings struct {
 	SkewTolerance time.Duration
+	StrictSkew    bool // the tolerance holds for a clock that is behind, too
 	Watermark     Watermark
 	Windows       []window.Spec
 	MaxSize       int64 // the buffer's quota, which bounds the windows that are kept

@@ -1,5 +1,6 @@
 // Package settle turns readings into the log's entries. It is a function of its
-// state, the readings, their dates and its settings, with no clock of its own.
+// state, the readings, their dates, its settings and a read-only view of history,
+// with no clock of its own.
 package settle
 
 import (
@@ -10,6 +11,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle/window"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+	"github.com/tidemark-iot/tidemark/internal/deviceclock"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
@@ -17,6 +19,8 @@ import (
 type Output interface {
 	// Append gives the entry its stream, gateway and offset. It must not keep e.
 	Append(e *store.Entry) event.Offset
+	// NextOffset is what the next Append will return.
+	NextOffset() event.Offset
 	// Repeats counts readings that were dropped as repeats.
 	Repeats(n int)
 	// Problem says, once for each device, why its payloads cannot be read in full.
@@ -30,22 +34,29 @@ const bytesPerWindow = 256
 type Settler struct {
 	settings Settings
 	table    *store.Table
+	history  History
 	devices  *devices
 	ids      *idMemory
 	retained *retainedMemory
 	windows  *window.Set
+	waits    waits
+	redating redating
 	progress
 
-	reviewed       bool // the devices were checked against these settings
+	date           clock.Date // of the last tick
+	followed       *Settler   // whose waits hold this one's watermark
+	reviewed       bool       // the devices were checked against these settings
 	replayedStream string
 	entry          store.Entry // so that a message costs no allocation
 }
 
 // New loads the state that the table holds. Entries that were logged after it
-// was saved go through Replay, and then Resume starts the work.
-func New(settings Settings, table *store.Table) *Settler {
+// was saved go through Replay, and then Resume starts the work. With no
+// history, nothing is corrected afterwards.
+func New(settings Settings, table *store.Table, history History) *Settler {
 	s := &Settler{
-		settings: settings, table: table,
+		settings: settings, table: table, history: history,
+		waits:   waits{byTopic: map[string]*queue{}, byDevice: map[string]*queue{}},
 		devices: loadDevices(table), ids: loadIDs(table), retained: loadRetained(table),
 		windows: window.NewSet(settings.Windows, table, max(10_000, settings.MaxSize/4/bytesPerWindow)),
 	}
@@ -68,7 +79,7 @@ func (s *Settler) Save() {
 func (s *Settler) Resume() {
 	s.resuming = true
 	if !s.reviewed {
-		s.reviewed = true
+		s.reviewed, s.redating.wanted = true, true
 		s.devices.review(s.settings.Timing)
 	}
 	s.windows.Resume(s.announced)
@@ -79,26 +90,44 @@ func (s *Settler) Resume() {
 func (s *Settler) LostBefore(t time.Time) { s.windows.ForgetBefore(t) }
 
 // Settle appends the entries that a message gives rise to, after any that the
-// passing of time does. It changes the readings in place.
+// passing of time does. It changes the readings in place. Unlike Offer, it never waits.
 func (s *Settler) Settle(m *sensor.Message, parsed sensor.Parsed, date clock.Date, out Output) {
+	s.arrive(m, date, out)
+	e := s.entryOf(m, parsed, date)
+	s.settle(e, s.planArray(e), out)
+}
+
+func (s *Settler) arrive(m *sensor.Message, date clock.Date, out Output) {
 	if m.Resumed {
 		s.Resume()
 	}
 	s.Tick(date, out)
-	if m.Subscribed && s.retained.repeats(m.Topic, m.Payload, m.Retain) {
-		out.Repeats(1)
-		return
-	}
+}
+
+func (s *Settler) entryOf(m *sensor.Message, parsed sensor.Parsed, date clock.Date) *store.Entry {
 	e := &s.entry
 	*e = store.Entry{Type: event.TypeReading, At: date.Time, Clock: event.ClockQuality(date.Quality), ClockError: date.Error, Message: *m, Parsed: parsed}
 	if m.Payload == nil {
 		e.Message.Payload = []byte{}
 	}
-	if repeats := s.dropRepeats(e); repeats > 0 {
+	stale := varint.Bit(m.Subscribed && m.Retain, event.FlagRetained) | varint.Bit(m.Queued, event.FlagQueued)
+	for i := range e.Readings {
+		e.Readings[i].Flags |= stale
+	}
+	return e
+}
+
+func (s *Settler) settle(e *store.Entry, planned plans, out Output) {
+	e.Offset = out.NextOffset()
+	planned.apply(e)
+	if m := &e.Message; m.Subscribed && s.retained.repeats(m.Topic, m.Payload, m.Retain) {
+		e.Readings = nil
+		out.Repeats(1)
+	} else if repeats := s.dropRepeats(e); repeats > 0 {
 		out.Repeats(repeats)
 	}
 	if len(e.Readings) > 0 {
-		s.apply(e, out)
+		s.apply(e, planned, out)
 	}
 	*e = store.Entry{} // hold on to nothing of a large message
 }
@@ -117,24 +146,38 @@ func (s *Settler) dropRepeats(e *store.Entry) (dropped int) {
 
 // apply updates the state with a message's readings, gives them their corrected
 // times and flags, and appends them, followed by what they showed of clocks.
-func (s *Settler) apply(e *store.Entry, out Output) {
-	m := &e.Message
-	stale := varint.Bit(m.Subscribed && m.Retain, event.FlagRetained) | varint.Bit(m.Queued, event.FlagQueued)
+func (s *Settler) apply(e *store.Entry, planned plans, out Output) {
 	var changes []event.ClockChange
+	var few [4]*device
+	senders := few[:0]
 	s.readSince = true
 	for i := range e.Readings {
 		r := &e.Readings[i]
-		r.Corrected, r.Flags = r.Time, r.Flags|stale
 		d := s.devices.touch(e, r, s.age)
-		if verdict := s.judge(e, r, d); verdict.Changed {
-			changes = append(changes, event.ClockChange{Device: d.name, State: event.ClockState(verdict.State), Skew: verdict.Skew.Truncate(time.Millisecond)})
+		if d != nil && d.last != e.Offset {
+			r.Previous, senders = d.link(e.Offset), append(senders, d)
+		}
+		if s.judge(e, r, d) {
+			changes = append(changes, d.change(e.Offset))
 		}
 		s.place(e, r, d)
 	}
-	offset := out.Append(e)
+	out.Append(e)
+	for _, d := range senders {
+		if p := planned[d.name]; p != nil && p.ahead && p.left == 0 && d.clock.ProvedAhead(s.settings.SkewTolerance+e.ClockError) {
+			changes = append(changes, d.change(p.firstAt))
+		}
+	}
 	for i := range changes {
-		changes[i].SinceOffset = offset
 		out.Append(&store.Entry{Type: event.TypeClock, Change: &changes[i], At: e.At, Clock: e.Clock})
+	}
+	for _, d := range senders {
+		if p := planned[d.name]; p == nil {
+			s.review(d, 0, out)
+		} else if p.left == 0 {
+			d.overdue = p.overdue
+			s.review(d, p.firstAt, out)
+		}
 	}
 	if name := e.Readings[0].Device; e.Problem != "" && s.devices.firstProblem(name, e.Problem) {
 		out.Problem(name, e.Problem)
@@ -152,25 +195,44 @@ func (s *Settler) place(e *store.Entry, r *sensor.Reading, d *device) {
 	s.count(e, r, at)
 }
 
-// judge compares a device's clock with the gateway's. d is nil for a device
-// that there is no room to track.
-func (s *Settler) judge(e *store.Entry, r *sensor.Reading, d *device) (verdict clock.Verdict) {
+// judge compares a device's clock with the gateway's, and dates the reading unless a plan
+// has. d is nil for a device that there is no room to track. It reports whether the verdict has changed.
+func (s *Settler) judge(e *store.Entry, r *sensor.Reading, d *device) (changed bool) {
+	planned, arrival := r.Corrected, arrivalOf(e)
+	r.Corrected = r.Time
+	if e.Clock != event.Unverified {
+		r.Flags |= varint.Bit(r.Time.After(e.At.Add(s.settings.SkewTolerance+e.ClockError)), event.FlagFuture)
+	}
+	if d == nil || !hasClock(e, r) {
+		return false
+	}
+	at := deviceclock.Position(e.Offset)
+	if !verified(arrival.Quality) || r.Flags&event.FlagQueued != 0 {
+		d.clock.Suspect(at)
+	}
 	if e.Clock == event.Unverified {
-		return verdict
+		return false
 	}
-	tolerance := s.settings.SkewTolerance + e.ClockError
-	r.Flags |= varint.Bit(r.Time.After(e.At.Add(tolerance)), event.FlagFuture)
-	if d == nil || r.Clock.IsZero() || e.Timing.Trusted {
-		return verdict
+	evidence := s.evidence(r, arrival, withoutDigest)
+	changed = d.clock.Observe(&evidence, at)
+	if r.Corrected = planned; planned.IsZero() {
+		r.Corrected = evidence.Offset.Apply(r.Clock, e.At)
 	}
-	verdict = d.clock.Observe(clock.Observation{
-		Arrival: e.At, Time: r.Clock, Sent: r.Sent, Unset: r.Flags&event.FlagClockUnset != 0, Tolerance: tolerance,
-		// An estimate comes from devices, so it is no ground to accuse one.
-		Passive: r.Flags&(event.FlagRetained|event.FlagQueued) != 0 || e.Clock == event.Estimated,
-	})
-	r.Corrected = verdict.Corrected
 	r.Flags |= varint.Bit(!r.Corrected.Equal(r.Time), event.FlagSkewed)
-	return verdict
+	return changed
+}
+
+// Follow places the readings that another settler has just settled, to see which
+// would be late under these settings. It changes their flags.
+func (s *Settler) Follow(other *Settler, e *store.Entry, out Output) {
+	s.followed = other
+	s.Tick(other.date, out)
+	s.readSince = true
+	for i := range e.Readings {
+		r := &e.Readings[i]
+		r.Flags &^= event.FlagLate
+		s.place(e, r, s.devices.touch(e, r, s.age))
+	}
 }
 
 func (s *Settler) count(e *store.Entry, r *sensor.Reading, at time.Time) {
@@ -189,13 +251,13 @@ func notice(e store.Entry, date clock.Date) *store.Entry {
 }
 
 // GatewayClock appends a clock record if the verdict on the system clock has changed.
-func (s *Settler) GatewayClock(status clock.Status, next event.Offset, out Output) {
+func (s *Settler) GatewayClock(status clock.Status, out Output) {
 	state := event.ClockState(status.State)
 	if state == "" || state == s.gatewayClock || !verified(status.Now.Quality) {
 		return
 	}
 	s.gatewayClock = state
-	change := &event.ClockChange{State: state, Skew: status.Skew.Truncate(time.Millisecond), SinceOffset: next}
+	change := &event.ClockChange{State: state, Skew: status.Skew.Truncate(time.Millisecond), SinceOffset: out.NextOffset()}
 	out.Append(notice(store.Entry{Type: event.TypeClock, Change: change}, status.Now))
 }
 

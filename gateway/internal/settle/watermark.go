@@ -1,11 +1,13 @@
 package settle
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
@@ -42,7 +44,15 @@ func (s *Settler) follow(d *device, flags event.Flags, at, arrival time.Time) {
 // Tick appends the records that are due at a date: window results, and then the
 // watermark that covers them. It returns true if it has more to do at once.
 func (s *Settler) Tick(date clock.Date, out Output) (more bool) {
+	known, resuming := rankOf(s.date.Quality), s.resuming
 	s.pass(date)
+	if s.date = date; rankOf(date.Quality) > known {
+		s.redating.wanted, s.redating.after = true, s.age+varint.Bit(s.estimated, estimateRest)
+	}
+	if resuming {
+		s.prolongWaits()
+	}
+	s.endWaits()
 	if s.unproven && s.verified && s.watermark.After(s.now) {
 		s.reset(date, out)
 	}
@@ -62,6 +72,9 @@ func (s *Settler) raise() {
 	reached := s.now
 	if mark, ok := s.devices.slowest(s.watermark, s.age-s.settings.Watermark.IdleAfter); ok && mark.Before(reached) {
 		reached = mark
+	}
+	if queues := cmp.Or(s.followed, s).waits.queues; len(queues) > 0 && queues[0].reached.Before(reached) {
+		reached = queues[0].reached
 	}
 	if next := floorMilli(reached.Add(-s.settings.Watermark.MaxOutOfOrder)); next.After(s.watermark) {
 		s.watermark, s.unproven = next, !s.verified

@@ -30,6 +30,7 @@ func (s *Store) Append(e *Entry) event.Offset {
 	}
 	b.Log = append(b.Log, stored)
 	b.totals.Readings += uint64(stored.Items)
+	s.checkpoints.corrected = s.checkpoints.corrected || e.Correction != nil && e.Copy == nil
 	if e.Type == event.TypeGap && e.Gap.Reason == event.GapTooLate && e.Gap.Uplink == "" {
 		b.totals.TooLate += e.Gap.Count
 	}
@@ -78,6 +79,7 @@ func (s *Store) Commit() error {
 }
 
 func (s *Store) write() error {
+	s.addReceipt()
 	s.mu.Lock()
 	s.batch.Note = s.encodeNote(true)
 	s.mu.Unlock()
@@ -101,7 +103,7 @@ func (s *Store) publish() {
 		r.Accepted += uint64(len(r.staged))
 		r.timeline.happened(r.staged, now)
 	}
-	s.announced = nil
+	s.announced, s.recentLog, s.inbox.recent, s.recalled = nil, recent{}, recent{}, Entry{}
 	s.resetBatch()
 	s.wake()
 }
@@ -122,8 +124,8 @@ func (s *Store) resetBatch() {
 // measure looks at the buffer only together with the counts, so that they add up at every moment.
 func (s *Store) measure() {
 	_, s.counted = s.buf.Bounds(buffer.Log)
-	at, end := s.buf.Bounds(buffer.Inbox)
-	s.totals.Inbox = uint64(end.Offset - at)
+	_, end := s.buf.Bounds(buffer.Inbox)
+	s.totals.Inbox, s.receipts = uint64(end.Offset-s.inbox.floor)-s.inbox.ahead, s.inbox.ahead > 0
 }
 
 func (s *Store) wake() {

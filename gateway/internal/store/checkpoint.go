@@ -36,6 +36,7 @@ type checkpoints struct {
 	readings, bytes int
 	taken           time.Time
 	failing         bool
+	corrected       bool // replaying a correction since then reads the entries before it
 }
 
 // Table holds the writer's state.

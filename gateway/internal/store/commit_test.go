@@ -90,7 +90,7 @@ func TestInbox_ReleasesInOrderAndOnlyWithACommit(t *testing.T) {
 	}
 	s.commit()
 	release := func(before buffer.Offset, share float64) (topics string) {
-		s.Release(before, s.Allow(share), func(m *sensor.Message) { topics += m.Topic })
+		s.Release(before, s.Allow(share), func(m *sensor.Message, _ Ticket) bool { topics += m.Topic; return false })
 		return topics
 	}
 	uncommitted := release(4, 1)
@@ -112,7 +112,7 @@ func TestInbox_WaitsOnceItsReadingsHaveTakenTheReserve(t *testing.T) {
 	}
 	released := 0
 	release := func() int {
-		s.Release(2, s.Allow(1), func(*sensor.Message) { released++ })
+		s.Release(2, s.Allow(1), func(*sensor.Message, Ticket) bool { released++; return false })
 		return released
 	}
 	whileFull := release()

@@ -47,13 +47,11 @@ type oldestReading struct {
 	time   time.Time
 }
 
-func (s *Store) openReaders() error {
+func (s *Store) openReaders(saved map[string]savedReader, validAt buffer.Offset) error {
 	routes := s.options.Routes
 	if len(routes) == 0 {
 		routes = []Route{unrouted(s.options.DropOldest)}
 	}
-	saved, validAt := s.decodeNote(s.buf.Note())
-	s.measure()
 	end := s.counted
 	for _, route := range routes {
 		// A long outage evicts without end.

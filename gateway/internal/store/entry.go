@@ -12,12 +12,14 @@ import (
 type Entry struct {
 	Type            event.Type
 	Stream, Gateway string
-	At              time.Time // the ingestion time, or when the gateway made the record
+	Offset          event.Offset // where it was read from; it is not stored
+	At              time.Time    // the ingestion time, or when the gateway made the record
 	Clock           event.ClockQuality
 	ClockError      time.Duration
 
-	// Of a message the log keeps Topic, Payload, Retain and Subscribed. Payload is nil
-	// only in a copy of a reading that was not its message's first.
+	// Of a message the log keeps Topic, Payload, Retain and Subscribed, and Stamp unless
+	// Clock is verified. Payload is nil only in a copy of a reading that was not its
+	// message's first. A correction has only the Topic of its readings.
 	Message sensor.Message
 	// Of what was parsed it keeps all but Problem, Timing.Trusted and SharedID.
 	sensor.Parsed
@@ -27,7 +29,17 @@ type Entry struct {
 	Change    *event.ClockChange
 	Gap       *event.Gap
 
+	Correction *Correction
+	Unknown    []byte // as in an event.Record
+
 	Copy *Copy // set if the entry holds one record that was settled at another place
+}
+
+// Correction is a correction record, with what settling needs to go through it again.
+type Correction struct {
+	event.Correction
+	Previous event.Offset // as in a sensor.Reading
+	Was      []time.Time  // each reading's corrected time until now; empty in a copy
 }
 
 // Copy keeps the identity of a record from another gateway or an earlier offset.
@@ -44,8 +56,11 @@ type Copy struct {
 func CopyOf(r *event.Record, at time.Time) Entry {
 	e := Entry{
 		Type: r.Type, Stream: r.ID.Stream, Gateway: r.Gateway, At: at,
-		Watermark: r.Watermark, Window: r.Window, Change: r.Clock, Gap: r.Gap,
+		Watermark: r.Watermark, Window: r.Window, Change: r.Clock, Gap: r.Gap, Unknown: r.Unknown,
 		Copy: &Copy{Offset: r.ID.Offset, Split: r.ID.Split, Index: r.ID.Index, Processed: r.ProcessingTime},
+	}
+	if r.Correction != nil {
+		e.Correction = &Correction{Correction: *r.Correction}
 	}
 	if r.Type == event.TypeReading {
 		reading := &r.Reading
@@ -62,11 +77,19 @@ func CopyOf(r *event.Record, at time.Time) Entry {
 // PutBack reports whether the entry is a refused record that a replay has appended for one uplink.
 func (e *Entry) PutBack() bool { return e.Copy != nil && e.Copy.Only != "" }
 
+// IDOf returns the id of a reading in an entry that was read from the log.
+func (e *Entry) IDOf(index int) event.ID {
+	return event.ID{Stream: e.Stream, Offset: e.Offset, Split: len(e.Readings) > 1, Index: index}
+}
+
 // AppendRecords appends the records of the entry at an offset. They share its bytes.
 func (e *Entry) AppendRecords(dst []event.Record, offset event.Offset) []event.Record {
 	record := event.Record{
 		Type: e.Type, Gateway: e.Gateway, ID: event.ID{Stream: e.Stream, Offset: offset, Split: len(e.Readings) > 1},
-		Watermark: e.Watermark, Window: e.Window, Clock: e.Change, Gap: e.Gap,
+		Watermark: e.Watermark, Window: e.Window, Clock: e.Change, Gap: e.Gap, Unknown: e.Unknown,
+	}
+	if e.Correction != nil {
+		record.Correction = &e.Correction.Correction
 	}
 	if c := e.Copy; c != nil {
 		record.ID.Offset, record.ID.Split, record.ID.Index, record.ProcessingTime = c.Offset, c.Split, c.Index, c.Processed

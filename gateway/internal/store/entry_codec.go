@@ -11,15 +11,22 @@ import (
 
 // The positions in these lists are stored.
 var (
-	types     = []event.Type{event.TypeReading, event.TypeWatermark, event.TypeWindow, event.TypeClock, event.TypeGap}
+	types     = []event.Type{event.TypeReading, event.TypeWatermark, event.TypeWindow, event.TypeClock, event.TypeGap, event.TypeCorrection}
 	qualities = []event.ClockQuality{"", event.Synced, event.Recovered, event.Estimated, event.Unverified}
 )
+
+// namedType stands for a type that is not in the list, whose name starts the body.
+const namedType = 127
 
 // encode appends the stored form. Fields that rarely change come together, so
 // that they compress to one match.
 func (e *Entry) encode(dst []byte) []byte {
 	w := varint.Writer(dst)
-	w.Uint(uint64(slices.Index(types, e.Type)))
+	kind := slices.Index(types, e.Type)
+	if kind < 0 {
+		kind = namedType
+	}
+	w.Uint(uint64(kind))
 	w.Text(e.Stream)
 	w.Text(e.Gateway)
 	w.Bool(e.Copy != nil)
@@ -48,6 +55,11 @@ func (e *Entry) encode(dst []byte) []byte {
 		w.Uint(uint64(e.Change.SinceOffset))
 	case event.TypeGap:
 		writeGap(&w, e.Gap)
+	case event.TypeCorrection:
+		e.writeCorrection(&w)
+	default:
+		w.Text(string(e.Type))
+		w.Bytes(e.Unknown)
 	}
 	return w
 }
@@ -58,10 +70,12 @@ func (e *Entry) decode(data []byte) error {
 	kind := r.Uint()
 	*e = Entry{Stream: r.TextLike(e.Stream), Gateway: r.TextLike(e.Gateway), Parsed: sensor.Parsed{Readings: e.Readings[:0]}}
 	isCopy, quality := r.Bool(), r.Uint()
-	if kind >= uint64(len(types)) || quality >= uint64(len(qualities)) {
+	if kind >= uint64(len(types)) && kind != namedType || quality >= uint64(len(qualities)) {
 		return varint.ErrDamaged
 	}
-	e.Type, e.Clock = types[kind], qualities[quality]
+	if e.Clock = qualities[quality]; kind != namedType {
+		e.Type = types[kind]
+	}
 	e.ClockError = time.Duration(r.Uint()) * time.Millisecond
 	e.At = time.UnixMilli(int64(r.Fixed())).UTC()
 	if isCopy {
@@ -81,6 +95,12 @@ func (e *Entry) decode(data []byte) error {
 	case event.TypeGap:
 		gap := readGap(&r)
 		e.Gap = &gap
+	case event.TypeCorrection:
+		e.readCorrection(&r)
+	default:
+		if e.Type, e.Unknown = event.Type(r.Text()), r.Bytes(); slices.Contains(types, e.Type) {
+			return varint.ErrDamaged
+		}
 	}
 	return r.Err
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 
+	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/varint"
@@ -14,6 +15,7 @@ const (
 	subscribed
 	verbatim
 	noBytes
+	stamped
 )
 
 // What a reading's first field says. Whatever can be derived is left out.
@@ -27,12 +29,19 @@ const (
 	ownCorrected
 	ownClock
 	hasSent
+	hasPrevious
+	localTime
 )
 
 func (e *Entry) writeMessage(w *varint.Writer) {
 	m := &e.Message
+	// With the stamp, NTP can date the message later.
+	undated := (e.Clock == event.Unverified || e.Clock == event.Estimated) && m.Stamp != clock.Stamp{}
 	w.Uint(varint.Bit(m.Retain, retain) | varint.Bit(m.Subscribed, subscribed) |
-		varint.Bit(e.Verbatim, verbatim) | varint.Bit(m.Payload == nil, noBytes))
+		varint.Bit(e.Verbatim, verbatim) | varint.Bit(m.Payload == nil, noBytes) | varint.Bit(undated, stamped))
+	if undated {
+		writeStamp(w, m.Stamp)
+	}
 	w.Fixed(e.Timing.Settings)
 	w.Text(m.Topic)
 	w.Bytes(m.Payload)
@@ -45,7 +54,8 @@ func (e *Entry) writeMessage(w *varint.Writer) {
 func (e *Entry) shapeOf(r *sensor.Reading) uint64 {
 	m := &e.Message
 	shape := varint.Bit(r.Device != m.Topic, ownDevice) | varint.Bit(r.ID != "", hasEventID) |
-		varint.Bit(!r.Corrected.Equal(r.Time), ownCorrected) | varint.Bit(!r.Sent.IsZero(), hasSent)
+		varint.Bit(!r.Corrected.Equal(r.Time), ownCorrected) | varint.Bit(!r.Sent.IsZero(), hasSent) |
+		varint.Bit(r.Previous != 0, hasPrevious) | varint.Bit(r.Local, localTime)
 	switch {
 	case r.Clock.Equal(r.Time):
 		shape |= clockIsEventTime
@@ -85,6 +95,9 @@ func (e *Entry) writeReading(w *varint.Writer, r *sensor.Reading) {
 	if shape&hasSent != 0 {
 		w.Time(r.Sent, r.Clock)
 	}
+	if shape&hasPrevious != 0 {
+		w.Uint(uint64(r.Previous))
+	}
 	if shape&ownPayload != 0 {
 		w.Bytes(r.Payload)
 	}
@@ -93,6 +106,9 @@ func (e *Entry) writeReading(w *varint.Writer, r *sensor.Reading) {
 func (e *Entry) readMessage(r *varint.Reader) {
 	m, bits := &e.Message, r.Uint()
 	m.Retain, m.Subscribed, e.Verbatim = bits&retain != 0, bits&subscribed != 0, bits&verbatim != 0
+	if bits&stamped != 0 {
+		m.Stamp = readStamp(r)
+	}
 	e.Timing.Settings, m.Topic, m.Payload = r.Fixed(), r.Text(), r.Bytes()
 	if bits&noBytes != 0 {
 		m.Payload = nil
@@ -109,7 +125,7 @@ func (e *Entry) readMessage(r *varint.Reader) {
 func (e *Entry) readReading(r *varint.Reader, alone bool) sensor.Reading {
 	m, at, shape := &e.Message, e.At, r.Uint()
 	reading := sensor.Reading{Device: m.Topic, Flags: event.Flags(r.Uint()), Time: r.Time(at)}
-	reading.Corrected = reading.Time
+	reading.Corrected, reading.Local = reading.Time, shape&localTime != 0
 	if shape&ownDevice != 0 {
 		reading.Device = r.Text()
 	}
@@ -126,6 +142,9 @@ func (e *Entry) readReading(r *varint.Reader, alone bool) sensor.Reading {
 	}
 	if shape&hasSent != 0 {
 		reading.Sent = r.Time(reading.Clock)
+	}
+	if shape&hasPrevious != 0 {
+		reading.Previous = event.Offset(r.Uint())
 	}
 	switch {
 	case shape&ownPayload != 0:

@@ -62,7 +62,7 @@ func (s *Store) evictFrom(r *reader, before buffer.Offset) error {
 		case e == nil || !r.takes(e):
 		case e.Type == event.TypeGap: // it must not take its count with it
 			carried = append(carried, *e.Gap)
-		case e.Type == event.TypeWindow:
+		case e.Type == event.TypeWindow, e.Type == event.TypeCorrection, e.Unknown != nil:
 			count = 1
 		case e.Type == event.TypeReading:
 			count = r.readingsIn(st)

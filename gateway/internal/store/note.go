@@ -24,10 +24,10 @@ func (s *Store) SaveCursors() error {
 
 // encodeNote gives the cursors and counts as they stand, or as they will once the batch is in the log.
 func (s *Store) encodeNote(withBatch bool) []byte {
-	totals, owed, entries := s.totals, s.owed, 0
+	totals, owed, entries, receipts := s.totals, s.owed, 0, s.receipts
 	if withBatch {
 		totals.add(s.batch.totals)
-		entries = len(s.batch.Log)
+		entries, receipts = len(s.batch.Log), s.inbox.ahead > 0
 	} else {
 		owed = slices.Concat(s.announced, owed)
 	}
@@ -54,6 +54,7 @@ func (s *Store) encodeNote(withBatch bool) []byte {
 			w.Uint(n)
 		}
 	}
+	w.Bool(receipts)
 	return w
 }
 
@@ -81,7 +82,7 @@ func (s *Store) decodeNote(note []byte) (readers map[string]savedReader, validAt
 			Counts: Counts{Accepted: r.Uint(), Delivered: r.Uint(), Evicted: r.Uint(), Refused: r.Uint(), Damaged: r.Uint()},
 		}}
 	}
-	if r.Err != nil {
+	if s.receipts = len(r.Rest) > 0 && r.Bool(); r.Err != nil { // format 1 ends before it
 		s.totals, s.owed, s.delivered = Totals{}, nil, nil
 		return nil, 0
 	}

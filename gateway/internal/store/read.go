@@ -35,8 +35,11 @@ func (s *Store) Read(ctx context.Context, request ReadRequest, out Printer) erro
 	}
 	grown := s.nextGrowth()
 	next, err = s.print(next, out)
-	if at, end := s.buf.Bounds(buffer.Inbox); at < end.Offset && err == nil {
-		out.Remark(fmt.Sprintf("%d more messages wait in the inbox to be dated, and are not records yet", end.Offset-at))
+	s.mu.Lock()
+	waiting := s.totals.Inbox
+	s.mu.Unlock()
+	if waiting > 0 && err == nil {
+		out.Remark(fmt.Sprintf("%d more messages wait in the inbox to be dated, and are not records yet", waiting))
 	}
 	for request.Follow && err == nil {
 		select {

@@ -8,6 +8,9 @@ import (
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
+// AllTypes, among a route's types, stands for every type, known or not.
+const AllTypes event.Type = "all"
+
 // Route says which records an uplink gets, and whether they may be evicted.
 type Route struct {
 	Name      string
@@ -18,10 +21,12 @@ type Route struct {
 
 // unrouted stands in while there is no uplink, so that records wait for one.
 func unrouted(evictable bool) Route {
-	return Route{Types: []event.Type{event.TypeReading, event.TypeWindow}, Evictable: evictable}
+	return Route{Types: []event.Type{event.TypeReading, event.TypeWindow, event.TypeCorrection}, Evictable: evictable}
 }
 
-func (r *Route) takesType(t event.Type) bool { return slices.Contains(r.Types, t) }
+func (r *Route) takesType(t event.Type) bool {
+	return slices.Contains(r.Types, t) || slices.Contains(r.Types, AllTypes)
+}
 
 func (r *Route) takesEveryReading() bool { return len(r.Topics) == 0 && r.takesType(event.TypeReading) }
 
@@ -33,7 +38,7 @@ func (r *Route) takes(e *Entry) bool {
 		return r.affectedBy(e)
 	case !r.takesType(e.Type):
 		return false
-	case e.Type != event.TypeReading || len(r.Topics) == 0:
+	case len(r.Topics) == 0 || e.Type != event.TypeReading && e.Message.Topic == "":
 		return true
 	}
 	return slices.ContainsFunc(r.Topics, func(filter string) bool { return topic.Match(filter, e.Message.Topic) })
@@ -46,7 +51,7 @@ func (r *Route) affectedBy(e *Entry) bool {
 	case e.Gap.Reason == event.GapTooLate:
 		return r.takesType(event.TypeWindow)
 	}
-	return r.takesType(event.TypeReading) || r.takesType(event.TypeWindow)
+	return r.takesType(event.TypeReading) || r.takesType(event.TypeWindow) || r.takesType(event.TypeCorrection)
 }
 
 // selection changes whenever the count of waiting readings has to be taken again.

@@ -71,7 +71,7 @@ func (s *Store) freeSpace() Space {
 // trim gives up the log before an offset, and reports whether that freed a file.
 // The stored state must be past it first, unless the disk has no room for that.
 func (s *Store) trim(before buffer.Offset, diskFull bool) bool {
-	if before > s.checkpoints.offset {
+	if before > s.checkpoints.offset || s.checkpoints.corrected {
 		stored := (!s.checkpoints.failing || s.checkpointDue()) && s.Checkpoint()
 		if !stored && !diskFull {
 			return false

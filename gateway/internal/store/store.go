@@ -2,7 +2,7 @@
 // inbox, each uplink's cursor and counts, gaps, checkpoints and space.
 //
 // One goroutine, the writer, changes the log: it calls MakeRoom, builds a batch
-// with Append, Hold and Set, and calls Commit. Between
+// with Append, Hold, Keep and Set, and calls Commit. Between
 // batches it takes checkpoints and lets history expire. Any goroutine may use
 // a Feed, Read, Verify, PlanReplay and the reports.
 package store
@@ -47,15 +47,20 @@ type Store struct {
 	// These belong to the writer.
 	stream      string // the random part of the ids that this run makes: 60 bits
 	batch       batch
+	inbox       inbox
+	recentLog   recent
+	recalled    Entry
 	state       State
 	checkpoints checkpoints
 	gapsLogged  time.Time
 	readFailure throttle.Episode
+	inboxLosses throttle.Counter
 	fullness    fullness
 
 	mu        sync.Mutex      // guards the rest, and the readers but for their routes and staged fields
 	counted   buffer.Position // the end of the log, as far as the counts go
 	totals    Totals
+	receipts  bool        // the inbox has some
 	owed      []event.Gap // not yet in the log; at most one for each uplink and reason
 	announced []event.Gap // in the batch
 	delivered []deliveryMark
@@ -78,10 +83,13 @@ func Open(options Options) (*Store, error) {
 		stream:  strings.ToLower(rand.Text()[:12]), grown: make(chan struct{}),
 		fullness: fullness{logs: throttle.Bucket{Burst: 1, Every: fullLogInterval}},
 	}
-	if options.LogOnly {
-		return s, nil
+	saved, validAt := s.decodeNote(buf.Note())
+	_, end := buf.Bounds(buffer.Log)
+	err = s.openInbox(s.receipts || validAt != end.Offset)
+	if s.measure(); err == nil && !options.LogOnly {
+		err = s.openReaders(saved, validAt)
 	}
-	if err := s.openReaders(); err != nil {
+	if err != nil {
 		buf.Close()
 		return nil, err
 	}

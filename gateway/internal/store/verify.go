@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tidemark-iot/tidemark/buffer"
 )
@@ -55,8 +56,8 @@ func (s *Store) Verify(ctx context.Context) (Findings, error) {
 }
 
 func (f *Findings) verifyInbox(ctx context.Context, buf *buffer.Buffer) error {
-	at, end := buf.Bounds(buffer.Inbox)
-	for at < end.Offset && ctx.Err() == nil {
+	floor, end := buf.Bounds(buffer.Inbox)
+	for at := floor; at < end.Offset && ctx.Err() == nil; {
 		span, err := buf.Read(buffer.Inbox, at)
 		if err != nil {
 			return err
@@ -64,8 +65,11 @@ func (f *Findings) verifyInbox(ctx context.Context, buf *buffer.Buffer) error {
 		if span.Lost {
 			f.problem("%d messages of the inbox are lost", span.Start.Offset-at)
 		}
-		for _, stored := range span.Entries {
-			if _, err := decodeHeld(stored.Data); err != nil {
+		for i, stored := range span.Entries {
+			if listed, isReceipt := decodeReceipt(stored.Data, span.Start.Offset+buffer.Offset(i)); isReceipt {
+				settled := slices.DeleteFunc(listed, func(offset buffer.Offset) bool { return offset < floor })
+				f.Waiting -= min(f.Waiting, uint64(len(settled)))
+			} else if _, err := decodeHeld(stored.Data); err != nil {
 				f.problem("a message of the inbox is unreadable: %v", err)
 			} else {
 				f.Waiting++

@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/tidemark-iot/tidemark/buffer"
+	"github.com/tidemark-iot/tidemark/event"
 )
 
 // step is one entry of the log, or a stretch of it that is not there.
@@ -28,6 +29,7 @@ func (s *Store) walkSome(at buffer.Position, visit func(step) bool) (buffer.Posi
 		if e.decode(stored.Data) != nil {
 			st.Entry, st.Lost = nil, true
 		}
+		e.Offset = event.Offset(at.Offset)
 		if !visit(st) {
 			break
 		}

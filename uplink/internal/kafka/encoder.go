@@ -39,13 +39,7 @@ func (e *encoder) Encode(records []event.Record) (link.Message, error) {
 // appendKey appends "{gateway}/{device}", or the gateway alone for a record about no device.
 func appendKey(dst []byte, r *event.Record) []byte {
 	dst = append(dst, r.Gateway...)
-	device := r.Reading.Device
-	switch r.Type {
-	case event.TypeWindow:
-		device = r.Window.Device
-	case event.TypeClock:
-		device = r.Clock.Device
-	}
+	device := link.DeviceOf(r)
 	if device == "" {
 		return dst
 	}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/tidemark-iot/tidemark/event"
 )
 
@@ -35,7 +37,26 @@ func Weight(r *event.Record) int {
 	if r.Reading.Verbatim {
 		weight += len(r.Reading.Message)
 	}
-	return weight
+	if c := r.Correction; c != nil {
+		const each = 130
+		weight += len(c.Device) + each*len(c.Readings)
+	}
+	return weight + len(r.Unknown)
+}
+
+// DeviceOf returns the device that a record is about, or "".
+func DeviceOf(r *event.Record) string {
+	switch r.Type {
+	case event.TypeReading:
+		return r.Reading.Device
+	case event.TypeWindow:
+		return r.Window.Device
+	case event.TypeClock:
+		return r.Clock.Device
+	case event.TypeCorrection:
+		return r.Correction.Device
+	}
+	return gjson.GetBytes(r.Unknown, "device").Str
 }
 
 // Encoder turns records into messages.

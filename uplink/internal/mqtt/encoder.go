@@ -37,16 +37,7 @@ func (e *encoder) Encode(records []event.Record) (link.Message, error) {
 }
 
 func namesOf(r *event.Record) names {
-	n := names{gateway: r.Gateway, kind: string(r.Type)}
-	switch r.Type {
-	case event.TypeReading:
-		n.topic, n.device = r.Reading.Topic, r.Reading.Device
-	case event.TypeWindow:
-		n.device = r.Window.Device
-	case event.TypeClock:
-		n.device = r.Clock.Device
-	}
-	return n
+	return names{gateway: r.Gateway, kind: string(r.Type), topic: r.Reading.Topic, device: link.DeviceOf(r)}
 }
 
 func (e *encoder) publish(n names, payload []byte, retain bool) (link.Message, error) {

@@ -75,7 +75,7 @@ func (t Template) appendTopic(dst []byte, n names) []byte {
 		dropSlash = len(dst) == start
 	}
 	if len(dst) == start {
-		dst = append(dst, n.kind...)
+		dst = appendSafe(dst, n.kind)
 	}
 	return dst
 }

@@ -77,7 +77,7 @@ func (r *reader) date(reading *sensor.Reading, text string, arrival time.Time) e
 		reading.Flags = event.FlagBadTime
 		return r.unreadable(text, err)
 	}
-	r.sawEventTime, reading.Clock = true, parsed.Clock()
+	r.sawEventTime, reading.Clock, reading.Local = true, parsed.Clock(), parsed.Local
 	if parsed.Unset() {
 		reading.Flags = event.FlagClockUnset
 		r.note("unset", "%s %.60q is an uptime or before 2001, so this row and others like it take their arrival time and the flag clock_unset",

@@ -67,37 +67,50 @@ func (s *Set) Add(topic string, r *sensor.Reading, t time.Time, ahead time.Durat
 			counted = false
 			continue
 		}
-		value, isNumber := 0.0, false
-		if spec.Field != "" {
-			value, isNumber = numberAt(r.Payload, s.fields[i])
-		}
-		at, size, slide := millisOf(t), millis(spec.Size.Milliseconds()), millis(spec.Slide.Milliseconds())
-		for start := at - (at%slide+slide)%slide; start+size > at; start -= slide {
-			counted = s.add(id{span{start, start + size}, spec.Name, r.Device}, value, isNumber) && counted
+		value := s.valueOf(i, r)
+		for w := range spec.windows(r.Device, t) {
+			counted = s.add(w, value) && counted
 		}
 	}
 	return counted
 }
 
-func (s *Set) add(w id, value float64, isNumber bool) bool {
+func (s *Set) valueOf(spec int, r *sensor.Reading) (v value) {
+	if s.specs[spec].Field != "" {
+		v.number, v.isNumber = numberAt(r.Payload, s.fields[spec])
+	}
+	return v
+}
+
+func (s *Set) add(w id, value value) bool {
 	key := w.key()
 	t, found := s.load(key)
 	switch {
-	case !found && (s.kept >= 2*s.maxKept || s.mayBeForgotten(w)):
+	case found:
+		s.makeDue(w, key, &t)
+	case s.kept >= 2*s.maxKept || s.mayBeForgotten(w):
 		return false
-	case !found:
+	default:
 		s.kept++
-	case !t.due:
-		s.table.Delete(expiryKey(t.expiry, key))
+		s.setDue(w, key, &t)
 	}
-	if !t.due {
-		t.due = true
-		s.table.Set(duePrefix+key, []byte{})
-		s.expect(w.end)
-	}
-	t.add(value, isNumber)
+	t.add(value)
 	s.table.Set(statePrefix+key, t.encode())
 	return true
+}
+
+// makeDue is for a window that is kept already.
+func (s *Set) makeDue(w id, key string, t *tally) {
+	if !t.due {
+		s.table.Delete(expiryKey(t.expiry, key))
+		s.setDue(w, key, t)
+	}
+}
+
+func (s *Set) setDue(w id, key string, t *tally) {
+	t.due = true
+	s.table.Set(duePrefix+key, []byte{})
+	s.expect(w.end)
 }
 
 func (s *Set) expect(end millis) {
@@ -126,11 +139,7 @@ func (s *Set) Close(watermark time.Time, age time.Duration, emit func(*event.Win
 		return len(keys) < step
 	})
 	for _, key := range keys {
-		w := parseID(key)
-		t, _ := s.load(key)
-		t.revision++
-		s.sent(w, key, &t, age)
-		emit(t.result(w))
+		s.send(key, age, emit)
 	}
 	if len(keys) == step {
 		return false
@@ -139,7 +148,18 @@ func (s *Set) Close(watermark time.Time, age time.Duration, emit func(*event.Win
 	return true
 }
 
+func (s *Set) send(key string, age time.Duration, emit func(*event.Window)) {
+	w := parseID(key)
+	t, _ := s.load(key)
+	t.revision++
+	s.sent(w, key, &t, age)
+	emit(t.result(w))
+}
+
 func (s *Set) sent(w id, key string, t *tally, age time.Duration) {
+	if t.count == 0 && w.end > s.closedThrough { // its revision must be remembered until its time really comes
+		age += time.Duration(min(w.end-s.closedThrough, 1<<40)) * time.Millisecond
+	}
 	t.due, t.expiry = false, age
 	for _, spec := range s.specs {
 		if spec.Name == w.name {

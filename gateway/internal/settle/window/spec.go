@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"regexp"
 	"strconv"
@@ -33,6 +34,18 @@ type Spec struct {
 // Takes reports whether a reading belongs in the spec's windows.
 func (s *Spec) Takes(topicName string, payload []byte) bool {
 	return (s.Topic == "" || topic.Match(s.Topic, topicName)) && (s.Where == nil || s.Where.holds(payload))
+}
+
+// windows are those of a device that hold a time.
+func (s *Spec) windows(device string, t time.Time) iter.Seq[id] {
+	return func(yield func(id) bool) {
+		at, size, slide := millisOf(t), millis(s.Size.Milliseconds()), millis(s.Slide.Milliseconds())
+		for start := at - (at%slide+slide)%slide; start+size > at; start -= slide {
+			if !yield(id{span{start, start + size}, s.Name, device}) {
+				return
+			}
+		}
+	}
 }
 
 // Condition compares one field of a payload with a constant.

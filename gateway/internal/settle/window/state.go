@@ -38,6 +38,8 @@ func (s span) join(other span) span {
 	return span{min(s.start, other.start), max(s.end, other.end)}
 }
 
+func (s span) holds(t time.Time) bool { return s.start <= millisOf(t) && millisOf(t) < s.end }
+
 func (s span) write(w *varint.Writer) { w.Int(int64(s.start)); w.Int(int64(s.end)) }
 
 func readSpan(r *varint.Reader) span { return span{millis(r.Int()), millis(r.Int())} }
@@ -70,15 +72,21 @@ type tally struct {
 	expiry         time.Duration // the age at which it is forgotten, unless it is due
 }
 
-func (t *tally) add(value float64, isNumber bool) {
+// value is what a reading has in a window's field.
+type value struct {
+	number   float64
+	isNumber bool
+}
+
+func (t *tally) add(v value) {
 	t.count++
-	if !isNumber {
+	if !v.isNumber {
 		return
 	}
 	if t.numbers++; t.numbers == 1 {
-		t.min, t.max = value, value
+		t.min, t.max = v.number, v.number
 	}
-	t.sum, t.min, t.max = t.sum+value, min(t.min, value), max(t.max, value)
+	t.sum, t.min, t.max = t.sum+v.number, min(t.min, v.number), max(t.max, v.number)
 }
 
 func (t *tally) result(w id) *event.Window {
