@@ -116,7 +116,8 @@ func TestInstall_StartsSandboxedWithNoNetwork(t *testing.T) {
 	m.run("systemctl restart tidemark")
 	rig.Until(t, "the kernel's sync state", func() bool {
 		status := m.run("tidemark status --json")
-		return strings.Contains(status, `"source":"kernel"`) || strings.Contains(status, "clock is not synchronised")
+		return strings.Contains(status, `"source":"kernel"`) ||
+			strings.Contains(status, "clock is not synchronised") || strings.Contains(status, "time daemon does not say")
 	})
 }
 

@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -34,16 +33,27 @@ func suspendedTime() time.Duration {
 	return least
 }
 
-// KernelError returns the kernel's bound on the error of the system clock, if
-// a time daemon keeps that clock in sync.
+// KernelError returns a bound on the error of the system clock, if a time
+// daemon keeps that clock in sync and tells the kernel enough.
 func KernelError() (time.Duration, error) {
 	var tx unix.Timex // no mode bit is set, so this only reads
 	state, err := unix.Adjtimex(&tx)
 	if err != nil {
 		return 0, fmt.Errorf("cannot read the kernel's sync state (%w); name an NTP server in clock.servers", err)
 	}
-	if state == unix.TIME_ERROR || tx.Status&unix.STA_UNSYNC != 0 {
-		return 0, errors.New("the system clock is not synchronised; start a time daemon, or name an NTP server in clock.servers")
+	return syncStateOf(state, tx).bound()
+}
+
+func syncStateOf(state int, tx unix.Timex) syncState {
+	offsetUnit := time.Microsecond
+	if tx.Status&unix.STA_NANO != 0 {
+		offsetUnit = time.Nanosecond
 	}
-	return time.Duration(tx.Maxerror) * time.Microsecond, nil
+	return syncState{
+		unsynced: state == unix.TIME_ERROR || tx.Status&unix.STA_UNSYNC != 0,
+		pll:      tx.Status&unix.STA_PLL != 0,
+		offset:   time.Duration(tx.Offset) * offsetUnit,
+		maxError: time.Duration(tx.Maxerror) * time.Microsecond,
+		estError: time.Duration(tx.Esterror) * time.Microsecond,
+	}
 }

@@ -156,12 +156,14 @@ func plausible(t time.Time) error {
 
 // QueryKernel takes the system clock as the answer, if bound says that it is synchronized.
 func QueryKernel(bound func() (time.Duration, error), elapsed func() time.Duration, wall func() time.Time) Reply {
-	// A step clears the kernel's sync state, so the clock is read between two good states.
-	if _, err := bound(); err != nil {
+	// A daemon may step the clock at any moment, so it is read between two good
+	// states, and gets the wider of their bounds.
+	earlier, err := bound()
+	if err != nil {
 		return Reply{Err: err}
 	}
 	before, now, after := elapsed(), wall(), elapsed()
-	maxError, err := bound()
+	later, err := bound()
 	if err == nil {
 		err = plausible(now)
 	}
@@ -171,7 +173,7 @@ func QueryKernel(bound func() (time.Duration, error), elapsed func() time.Durati
 	return Reply{Anchor: timeline.Anchor{
 		Elapsed: after,
 		Offset:  time.Duration(now.UnixNano()) - after,
-		Error:   maxError + after - before + machine.StampError,
+		Error:   max(earlier, later) + after - before + machine.StampError,
 	}}
 }
 

@@ -141,3 +141,12 @@ func TestQueryKernel(t *testing.T) {
 		t.Errorf("stepped during the query: %+v", r)
 	}
 }
+
+func TestQueryKernel_KeepsTheBoundFromBeforeAnUpdate(t *testing.T) {
+	current := 12 * time.Second
+	bound := func() (time.Duration, error) { return current, nil }
+	wall := func() time.Time { current = 8 * time.Second; return year(2026) }
+	if r := QueryKernel(bound, func() time.Duration { return time.Hour }, wall); r.Err != nil || r.Anchor.Error < 12*time.Second {
+		t.Errorf("got %+v", r)
+	}
+}
