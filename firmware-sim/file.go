@@ -29,18 +29,20 @@ type scenarioFile struct {
 }
 
 type deviceTable struct {
-	Name, Topic, Format     string
-	Count, Buffer           int
-	QoS                     *int
-	Period, Jitter, Backlog duration
-	TimeFormat              string  `toml:"time_format"`
-	SentAt                  bool    `toml:"sent_at"`
-	FlushRate               float64 `toml:"flush_rate"`
-	Outage                  []struct{ At, For, Every duration }
-	Clock                   []struct {
-		At, Offset, Zone duration
-		Unset, Uptime    bool
-		DriftPPM         float64 `toml:"drift_ppm"`
+	Name, Topic, Format, Stamp    string
+	Count, Buffer                 int
+	QoS                           *int
+	Period, Jitter, Backlog, Join duration
+	UploadEvery                   int     `toml:"upload_every"`
+	TimeFormat                    string  `toml:"time_format"`
+	SentAt                        bool    `toml:"sent_at"`
+	FlushRate                     float64 `toml:"flush_rate"`
+	Outage                        []struct{ At, For, Every duration }
+	Clock                         []struct {
+		At, Offset, Zone        duration
+		Unset, Uptime, Restarts bool
+		FactoryDate             *toml.LocalDate `toml:"factory_date"`
+		DriftPPM                float64         `toml:"drift_ppm"`
 	}
 }
 
@@ -80,16 +82,22 @@ func fileError(path string, err error) error {
 func (t deviceTable) device() Device {
 	device := Device{
 		Name: t.Name, Count: t.Count, Topic: t.Topic, Period: t.Period.value, Jitter: t.Jitter.value,
-		Format: t.Format, TimeFormat: t.TimeFormat, SentAt: t.SentAt, QoS: t.QoS,
+		Format: t.Format, TimeFormat: t.TimeFormat, Stamp: t.Stamp, SentAt: t.SentAt, QoS: t.QoS,
+		UploadEvery: t.UploadEvery, Join: t.Join.value,
 		Buffer: t.Buffer, Backlog: t.Backlog.value, FlushRate: t.FlushRate,
 	}
 	for _, o := range t.Outage {
 		device.Outages = append(device.Outages, Outage{At: o.At.value, For: o.For.value, Every: o.Every.value})
 	}
 	for _, c := range t.Clock {
-		device.Clocks = append(device.Clocks, Clock{
-			At: c.At.value, Offset: c.Offset.value, Zone: c.Zone.value, DriftPPM: c.DriftPPM, Unset: c.Unset, Uptime: c.Uptime,
-		})
+		clock := Clock{
+			At: c.At.value, Offset: c.Offset.value, Zone: c.Zone.value, DriftPPM: c.DriftPPM,
+			Unset: c.Unset, Uptime: c.Uptime, Restarts: c.Restarts,
+		}
+		if c.FactoryDate != nil {
+			clock.FactoryDate = c.FactoryDate.AsTime(time.UTC)
+		}
+		device.Clocks = append(device.Clocks, clock)
 	}
 	return device
 }

@@ -1,9 +1,11 @@
 package firmwaresim
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
@@ -19,12 +21,13 @@ const (
 // retries and timeouts go by the machine's own clock.
 type firmware struct {
 	*run
-	device Device
-	sensor *sensor
+	device  Device
+	sensor  *sensor
+	sleeper *sleeper // nil if it stays connected
 
 	readings []Reading
 	buffer   []message    // the newest len(buffer) readings, which are not yet acknowledged
-	inFlight []mqtt.Token // for the oldest in buffer
+	inFlight []mqtt.Token // for the oldest in buffer; the readings of an array share one
 	nextSend time.Duration
 
 	conn      *connection
@@ -34,28 +37,58 @@ type firmware struct {
 	lastError error
 }
 
+func newFirmware(r *run, device Device) *firmware {
+	seed := r.scenario.Seed
+	return &firmware{run: r, device: device, sensor: newSensor(device, seed, r.options.Start), sleeper: newSleeper(device, seed)}
+}
+
 func (f *firmware) loop(ctx context.Context) {
-	for {
-		elapsed := f.elapsed()
-		f.sample(elapsed)
-		finished := elapsed >= f.scenario.Duration && len(f.buffer) == 0
-		if finished || elapsed >= f.scenario.Duration+f.scenario.Drain || ctx.Err() != nil {
-			break
-		}
-		switch {
-		case f.offline(elapsed):
-			f.hangUp()
-		case f.conn == nil:
-			f.connect(ctx)
-		default:
-			f.send(elapsed)
-		}
-		f.wait(ctx, elapsed)
+	for f.step(ctx) {
 	}
+	f.signOff()
+}
+
+// step does what is due and waits for more. It returns false when the device is done.
+func (f *firmware) step(ctx context.Context) bool {
+	elapsed := f.elapsed()
+	f.sample(elapsed)
+	finished := elapsed >= f.scenario.Duration && len(f.buffer) == 0
+	if finished || elapsed >= f.scenario.Duration+f.scenario.Drain || ctx.Err() != nil {
+		return false
+	}
+	switch {
+	case f.offline(elapsed):
+		f.hangUp()
+	case f.asleep(elapsed):
+		f.signOff()
+	case f.conn == nil:
+		f.connect(ctx)
+	default:
+		f.send(elapsed)
+	}
+	f.wait(ctx, elapsed)
+	return true
+}
+
+// signOff ends the connection with a goodbye.
+func (f *firmware) signOff() {
 	if f.conn != nil {
 		f.conn.close()
 		_ = f.collectAcks() // any that came just before the end
+		f.conn, f.inFlight = nil, nil
 	}
+}
+
+// sendable counts the buffered readings that do not wait for a later upload.
+func (f *firmware) sendable() int {
+	if f.sleeper == nil {
+		return len(f.buffer)
+	}
+	return max(0, len(f.buffer)-(len(f.readings)-f.sleeper.cleared))
+}
+
+func (f *firmware) asleep(elapsed time.Duration) bool {
+	return f.sleeper != nil && (f.sendable() == 0 || elapsed < f.sleeper.joined)
 }
 
 func (f *firmware) offline(elapsed time.Duration) bool {
@@ -70,11 +103,16 @@ func (f *firmware) offline(elapsed time.Duration) bool {
 // sample takes the readings that are due. A full buffer loses its oldest.
 func (f *firmware) sample(elapsed time.Duration) {
 	for f.sensor.due <= elapsed && f.sensor.due < f.scenario.Duration {
+		due, busy := f.sensor.due, f.sendable() > 0
 		if len(f.buffer) == f.device.Buffer {
 			f.release(false)
 		}
 		reading, m := f.sensor.take()
 		f.readings, f.buffer = append(f.readings, reading), append(f.buffer, m)
+		last := f.sensor.due >= f.scenario.Duration
+		if f.sleeper != nil && (last || reading.Seq%f.device.UploadEvery == 0) {
+			f.sleeper.wake(due, reading.Seq, busy)
+		}
 	}
 }
 
@@ -105,17 +143,11 @@ func (f *firmware) send(elapsed time.Duration) {
 		f.progress = time.Now()
 	}
 	for f.hasWork() && f.nextSend <= elapsed {
-		reading, m := f.buffered(len(f.inFlight)), f.buffer[len(f.inFlight)]
-		if f.device.SentAt {
-			if reading.Sends > 0 {
-				reading.Earlier = append(reading.Earlier, reading.Payload)
-			}
-			m.Sent, _ = f.device.timestamp(f.options.Start, f.elapsed())
-			reading.Payload = f.sensor.encode(m)
+		payload, readings := f.nextMessage()
+		token := f.conn.client.Publish(f.device.Topic, byte(*f.device.QoS), false, payload)
+		for range readings {
+			f.inFlight = append(f.inFlight, token)
 		}
-		reading.Sends++
-		token := f.conn.client.Publish(reading.Topic, byte(*f.device.QoS), false, reading.Payload)
-		f.inFlight = append(f.inFlight, token)
 		if f.device.FlushRate > 0 {
 			f.nextSend = max(f.nextSend, elapsed-tickSlack) + time.Duration(float64(time.Second)/f.device.FlushRate)
 		}
@@ -125,11 +157,38 @@ func (f *firmware) send(elapsed time.Duration) {
 	}
 }
 
+// nextMessage returns the bytes to publish, and how many readings they hold.
+func (f *firmware) nextMessage() (payload []byte, readings int) {
+	first := len(f.inFlight)
+	if f.device.Format != formatArray {
+		return f.noteSend(first), 1
+	}
+	elements := make([][]byte, min(f.device.UploadEvery, f.sendable()-first))
+	for i := range elements {
+		elements[i] = f.noteSend(first + i)
+	}
+	return slices.Concat([]byte("["), bytes.Join(elements, []byte(",")), []byte("]")), len(elements)
+}
+
+// noteSend records in the truth that buffer[i] is being sent, and returns its bytes.
+func (f *firmware) noteSend(i int) []byte {
+	reading, m := f.buffered(i), f.buffer[i]
+	if f.device.SentAt {
+		if reading.Sends > 0 {
+			reading.Earlier = append(reading.Earlier, reading.Payload)
+		}
+		m.Sent = f.device.timestamp(f.options.Start, f.elapsed(), f.sensor.woke)
+		reading.Payload = f.sensor.encode(m)
+	}
+	reading.Sends++
+	return reading.Payload
+}
+
 // tickSlack lets a device with a fixed period make up for a timer that fired late.
 const tickSlack = 10 * time.Millisecond
 
 func (f *firmware) hasWork() bool {
-	return f.conn != nil && len(f.inFlight) < min(len(f.buffer), maxInFlight)
+	return f.conn != nil && len(f.inFlight) < min(f.sendable(), maxInFlight)
 }
 
 // wait returns when there may be something to do that was not due at elapsed.
@@ -140,7 +199,7 @@ func (f *firmware) wait(ctx context.Context, elapsed time.Duration) {
 	switch {
 	case f.conn != nil:
 		lost = f.conn.lost
-	case !f.offline(elapsed):
+	case !f.offline(elapsed) && !f.asleep(elapsed):
 		pause = min(pause, time.Until(f.retryAt))
 	}
 	if len(f.inFlight) > 0 {
@@ -169,6 +228,9 @@ func (f *firmware) nextEvent(elapsed time.Duration) time.Duration {
 	}
 	if f.hasWork() {
 		next = min(next, f.nextSend)
+	}
+	if f.sleeper != nil && f.sleeper.joined > elapsed {
+		next = min(next, f.sleeper.joined)
 	}
 	for _, outage := range f.device.Outages {
 		if edge, ok := outage.next(elapsed); ok {

@@ -52,7 +52,7 @@ func Run(ctx context.Context, scenario Scenario, options Options) (Truth, error)
 	var devices []*firmware
 	var running sync.WaitGroup
 	for _, device := range scenario.individuals() {
-		f := &firmware{run: r, device: device, sensor: newSensor(device, scenario.Seed, r.options.Start)}
+		f := newFirmware(r, device)
 		devices = append(devices, f)
 		running.Go(func() { f.loop(ctx) })
 	}

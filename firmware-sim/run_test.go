@@ -216,6 +216,7 @@ func TestSensor_IsSeeded(t *testing.T) {
 
 func TestTimestamp_Faults(t *testing.T) {
 	const wrap = 1 << 32 * time.Millisecond
+	factory := time.Date(2021, 1, 1, 0, 0, 0, 0, time.UTC)
 	with := func(clocks ...Clock) Device { return Device{Clocks: clocks} }
 	for want, device := range map[any]Device{
 		"2026-03-02T10:01:40.000Z": with(Clock{Unset: true}, Clock{At: time.Minute}, Clock{At: time.Hour, Offset: time.Hour}),
@@ -227,10 +228,12 @@ func TestTimestamp_Faults(t *testing.T) {
 		"1970-01-01T01:01:40.000Z": {Backlog: time.Hour, Clocks: []Clock{{Unset: true}}},
 		int64(40_000):              with(Clock{Uptime: true, Offset: wrap - time.Minute}),
 		start.Unix() + 100 + 3600:  {TimeFormat: "unix", Clocks: []Clock{{Zone: time.Hour}}},
+		"2021-01-01T00:01:45.000Z": with(Clock{FactoryDate: factory, Offset: 5 * time.Second}),
+		"2021-01-01T00:00:12.000Z": with(Clock{FactoryDate: factory, Offset: 5 * time.Second, Restarts: true}),
+		int64(7000):                with(Clock{Uptime: true, Restarts: true}),
 		start.UnixMilli() + 100e3:  {TimeFormat: "unix_ms"},
 	} {
-		got, _ := device.withDefaults().timestamp(start, 100*time.Second)
-		same(t, got, want)
+		same(t, device.withDefaults().timestamp(start, 100*time.Second, 93*time.Second), want)
 	}
 }
 
@@ -251,19 +254,26 @@ func TestLoadScenario_ShippedFiles(t *testing.T) {
 	})
 	clocks, err := LoadScenario("../configs/scenarios/wrong-clocks.toml")
 	must(t, err)
-	wrapped, _ := clocks.Devices[6].timestamp(start, time.Minute)
-	same(t, wrapped, any(int64(0)))
+	same(t, clocks.Devices[6].timestamp(start, time.Minute, 0), any(int64(0)))
 }
 
 func TestLoadScenario_Mistakes(t *testing.T) {
 	for text, says := range map[string]string{
-		"perod = '1s'":                   ":3: device.perod: unknown key",
-		"period = 5":                     "not a duration",
-		"format = 'xml'":                 "use json or cbor",
-		"[[device]]":                     `two devices are called "sensor"`,
-		"outage = [{at = '1s'}]":         `"for" must be above zero`,
-		"clock = [{zone = '25h'}]":       "within 14 hours",
-		"period = '1ms'\nbacklog = '9h'": "keep a run within",
+		"perod = '1s'":                          ":3: device.perod: unknown key",
+		"period = 5":                            "not a duration",
+		"format = 'xml'":                        "use json or cbor",
+		"[[device]]":                            `two devices are called "sensor"`,
+		"outage = [{at = '1s'}]":                `"for" must be above zero`,
+		"clock = [{zone = '25h'}]":              "within 14 hours",
+		"stamp = 'hour'":                        "use exact, minute or interval_start",
+		"join = '3s'":                           "set upload_every",
+		"format = 'json_array'":                 "set upload_every",
+		"upload_every = 6\nbuffer = 5":          "from 1 to the buffer's 5",
+		"clock = [{factory_date = 1900-01-01}]": "1970 to 2200",
+		"clock = [{factory_date = 'soon'}]":     "date",
+		"clock = [{factory_date = 2021-01-01, unset = true}]": "choose one",
+		"upload_every = 1\nclock = [{restarts = true}]":       "add factory_date",
+		"period = '1ms'\nbacklog = '9h'":                      "keep a run within",
 	} {
 		path := filepath.Join(t.TempDir(), "scenario.toml")
 		must(t, os.WriteFile(path, []byte("\ufeffduration = '1m'\r\n[[device]]\r\n"+text), 0o600))

@@ -19,6 +19,13 @@ const (
 	maxDevices  = 20_000
 )
 
+// Values of Device.Format and Device.Stamp that change more than the encoding.
+const (
+	formatArray   = "json_array"
+	stampMinute   = "minute"
+	stampInterval = "interval_start"
+)
+
 // Scenario says what happens in a run. Its times count from the run's start.
 type Scenario struct {
 	Seed     uint64        // the same seed gives the same times and values
@@ -35,10 +42,14 @@ type Device struct {
 	Period time.Duration // between readings; default 1 s
 	Jitter time.Duration // each reading is taken up to this much late; less than Period
 
-	Format     string // "json" (default) or "cbor"
+	Format     string // "json" (default), "cbor", or "json_array" for one message an upload
 	TimeFormat string // "rfc3339" (default), "unix" or "unix_ms"
+	Stamp      string // "exact" (default), "minute" for whole minutes, or "interval_start" for the start of the Period that has just ended
 	SentAt     bool   // add sent_at: the device's clock when it sent the message
 	QoS        *int   // default 1
+
+	UploadEvery int           // it sleeps, and connects after this many readings; zero to stay connected
+	Join        time.Duration // a sleeper takes from half of this to all of it to join the network
 
 	Buffer    int           // readings kept until acknowledged, the oldest going first; default 10,000
 	Backlog   time.Duration // the device has been taking readings this long when the run starts
@@ -114,6 +125,7 @@ func (d Device) withDefaults() Device {
 	d.Period = cmp.Or(d.Period, time.Second)
 	d.Format = cmp.Or(d.Format, "json")
 	d.TimeFormat = cmp.Or(d.TimeFormat, "rfc3339")
+	d.Stamp = cmp.Or(d.Stamp, "exact")
 	d.QoS = cmp.Or(d.QoS, new(1))
 	d.Buffer = cmp.Or(d.Buffer, 10_000)
 	return d
@@ -129,12 +141,17 @@ func (d Device) validate() error {
 		return errors.New(`period: is too short; use at least "10us"`)
 	case d.Jitter < 0 || d.Jitter >= d.Period:
 		return errors.New("jitter: must be from zero to less than period")
-	case d.Format != "json" && d.Format != "cbor":
-		return fmt.Errorf("format: %q is unknown; use json or cbor", d.Format)
+	case !slices.Contains([]string{"json", "cbor", formatArray}, d.Format):
+		return fmt.Errorf("format: %q is unknown; use json or cbor, or json_array for a sleeper", d.Format)
+	case !slices.Contains([]string{"exact", stampMinute, stampInterval}, d.Stamp):
+		return fmt.Errorf("stamp: %q is unknown; use exact, minute or interval_start", d.Stamp)
 	case !slices.Contains([]string{"rfc3339", "unix", "unix_ms"}, d.TimeFormat):
 		return fmt.Errorf("time_format: %q is unknown; use rfc3339, unix or unix_ms", d.TimeFormat)
 	case *d.QoS < 0 || *d.QoS > 2:
 		return fmt.Errorf("qos: %d is unknown; use 0, 1 or 2", *d.QoS)
+	}
+	if err := d.validateSleep(); err != nil {
+		return err
 	}
 	for _, o := range d.Outages {
 		if o.At < 0 || o.For <= 0 || (o.Every != 0 && o.Every <= o.For) {
@@ -148,6 +165,21 @@ func (d Device) validate() error {
 		if err := clock.validate(); err != nil {
 			return fmt.Errorf("clock: %w", err)
 		}
+	}
+	return nil
+}
+
+func (d Device) validateSleep() error {
+	restarts := slices.ContainsFunc(d.Clocks, func(c Clock) bool { return c.Restarts })
+	switch {
+	case d.UploadEvery < 0 || d.UploadEvery > d.Buffer:
+		return fmt.Errorf("upload_every: must be from 1 to the buffer's %d readings, or left out", d.Buffer)
+	case d.Join < 0:
+		return errors.New("join: cannot be negative")
+	case d.UploadEvery == 0 && (d.Join > 0 || d.Format == formatArray || restarts):
+		return errors.New("join, json_array, restarts: these are for a device that sleeps; set upload_every in a scenario file")
+	case restarts && d.Stamp == stampInterval:
+		return errors.New("stamp: a clock that restarts cannot know when an interval began; remove stamp or restarts")
 	}
 	return nil
 }

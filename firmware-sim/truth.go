@@ -14,12 +14,12 @@ type Reading struct {
 	EventID string    `json:"event_id"` // as in the payload; differs between runs
 	Seq     int       `json:"seq"`      // counts the device's readings from 1
 	Topic   string    `json:"topic"`
-	Time    time.Time `json:"true_time"` // when it was really taken
+	Time    time.Time `json:"true_time"` // when it was really taken; with a Device.Stamp, the moment that its stamp stands for
 	// DeviceTime is what the device's clock said, in the device's zone. It is
 	// zero for a bare counter.
 	DeviceTime time.Time `json:"device_time,omitzero"`
 
-	Payload      []byte   `json:"payload_base64"`
+	Payload      []byte   `json:"payload_base64"`           // of an array, its own element
 	Earlier      [][]byte `json:"earlier_base64,omitempty"` // what earlier tries sent, if sent_at made it differ
 	Sends        int      `json:"sends"`                    // zero if it never left the device
 	Acknowledged bool     `json:"acknowledged"`
