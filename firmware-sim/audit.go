@@ -9,6 +9,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -37,8 +38,9 @@ type Report struct {
 	Foreign    int `json:"foreign"`    // readings that are not from this run
 	Unreadable int `json:"unreadable"` // lines that are not records
 
-	MaxTimeError time.Duration `json:"max_time_error_ns"`  // the furthest that a corrected_time is from the truth
-	Problems     []string      `json:"problems,omitempty"` // the first few, in words
+	MaxTimeError      time.Duration `json:"max_time_error_ns"`       // the furthest that a corrected_time is from the truth, after corrections
+	MaxFirstTimeError time.Duration `json:"max_first_time_error_ns"` // the same, as the readings were first delivered
+	Problems          []string      `json:"problems,omitempty"`      // the first few, in words
 }
 
 // OK reports whether the gateway kept its promises.
@@ -82,9 +84,12 @@ type record struct {
 	Bytes         []byte          `json:"payload_base64"`
 }
 
-// message returns the device's bytes, if the record has them, or else its payload.
+// message returns the device's bytes, if the record has them, or else its
+// payload. Of an array it returns the record's own element.
 func (r record) message() []byte {
 	switch {
+	case r.Payload != nil && strings.HasPrefix(r.Text, "["+string(r.Payload)):
+		return r.Payload
 	case r.Bytes != nil:
 		return r.Bytes
 	case r.Text != "":
@@ -98,6 +103,7 @@ type readingKey struct{ device, eventID string }
 type auditor struct {
 	Report
 	truth    Truth
+	times    timeAudit
 	index    map[readingKey]int
 	copies   []int                        // for each reading, how many record ids it has had
 	contents map[string][sha256.Size]byte // by record id
@@ -108,7 +114,7 @@ type auditor struct {
 func Audit(truth Truth, upstream io.Reader) (Report, error) {
 	a := auditor{
 		Report: Report{Taken: len(truth)}, truth: truth, index: map[readingKey]int{}, copies: make([]int, len(truth)),
-		contents: map[string][sha256.Size]byte{}, newest: map[string]int{},
+		contents: map[string][sha256.Size]byte{}, newest: map[string]int{}, times: newTimeAudit(),
 	}
 	for i, reading := range truth {
 		a.index[readingKey{reading.Device, reading.EventID}] = i
@@ -123,6 +129,10 @@ func Audit(truth Truth, upstream io.Reader) (Report, error) {
 			a.Unreadable++
 		case r.Type == "reading":
 			a.check(r)
+		case r.Type == "correction":
+			if !a.times.correct(line) {
+				a.Unreadable++
+			}
 		}
 	}
 	if err := lines.Err(); err != nil {
@@ -136,6 +146,7 @@ func Audit(truth Truth, upstream io.Reader) (Report, error) {
 			}
 		}
 	}
+	a.MaxFirstTimeError, a.MaxTimeError = a.times.worst()
 	return a.Report, nil
 }
 
@@ -161,7 +172,7 @@ func (a *auditor) check(r record) {
 	if change := difference(reading, r); change != "" {
 		a.blame(&a.Altered, reading, change)
 	}
-	a.MaxTimeError = max(a.MaxTimeError, r.CorrectedTime.Sub(reading.Time).Abs())
+	a.times.delivered[r.ID] = delivery{reading.Time, r.CorrectedTime}
 	a.countCopy(i)
 }
 

@@ -56,3 +56,66 @@ func TestAudit(t *testing.T) {
 		}
 	}
 }
+
+func TestAudit_Corrections(t *testing.T) {
+	truth := takeAll(Device{}, 1, 2)
+	wrong := func(i int, by time.Duration) string {
+		reading := truth[i]
+		reading.Time = reading.Time.Add(by)
+		return line(i, reading)
+	}
+	fix := func(offset, i int, by time.Duration) string {
+		return fmt.Sprintf(`{"type":"correction","id":"s-%d","offset":%[1]d,"readings":[{"id":"s-%d","corrected_time":%q,"clock":"recovered"}]}`+"\n",
+			offset, i, truth[i%2].Time.Add(by).Format(time.RFC3339Nano))
+	}
+	readings := wrong(0, -time.Hour) + wrong(1, time.Second)
+	for name, test := range map[string]struct {
+		upstream   string
+		final      time.Duration
+		unreadable int
+	}{
+		"none":                   {readings, time.Hour, 0},
+		"of one":                 {readings + fix(5, 0, 0), time.Second, 0},
+		"of both":                {readings + fix(5, 0, 0) + fix(6, 1, 0), 0, 0},
+		"for the worse":          {readings + fix(5, 1, 2*time.Hour), 2 * time.Hour, 0},
+		"twice":                  {readings + fix(5, 0, 0) + fix(6, 0, time.Minute), time.Minute, 0},
+		"the older one repeated": {readings + fix(5, 0, time.Minute) + fix(6, 0, 0) + fix(5, 0, time.Minute), time.Second, 0},
+		"the reading repeated":   {readings + fix(5, 0, 0) + readings, time.Second, 0},
+		"before its reading":     {fix(5, 0, 0) + readings, time.Second, 0},
+		"of another run":         {readings + fix(5, 3, 9*time.Hour), time.Hour, 0},
+		"broken":                 {readings + `{"type":"correction","readings":7}`, time.Hour, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := Audit(truth, strings.NewReader(test.upstream))
+			must(t, err)
+			same(t, got.OK(), true)
+			same(t, got.MaxFirstTimeError, time.Hour)
+			same(t, got.MaxTimeError, test.final)
+			same(t, got.Unreadable, test.unreadable)
+		})
+	}
+}
+
+func TestAudit_Arrays(t *testing.T) {
+	truth := takeAll(Device{UploadEvery: 2, Format: "json_array"}, 1, 2)
+	element := func(i int) string { return strings.Replace(line(7, truth[i]), "s-7", fmt.Sprint("s-7.", i), 1) }
+	whole := fmt.Sprintf(`{"payload_text":%q,`, fmt.Sprintf("[%s,%s]", truth[0].Payload, truth[1].Payload))
+	fix := fmt.Sprintf(`{"type":"correction","offset":8,"readings":[{"id":"s-7.1","corrected_time":%q}]}`,
+		truth[1].Time.Add(time.Second).Format(time.RFC3339Nano))
+	for name, test := range map[string]struct {
+		upstream string
+		want     Report
+	}{
+		"split":                  {element(0) + element(1), Report{Delivered: 2}},
+		"with the whole message": {strings.Replace(element(0), "{", whole, 1) + element(1), Report{Delivered: 2}},
+		"an element lost":        {element(0), Report{Delivered: 1, Lost: 1}},
+		"an element corrected":   {element(0) + element(1) + fix, Report{Delivered: 2, MaxTimeError: time.Second}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := Audit(truth, strings.NewReader(test.upstream))
+			must(t, err)
+			test.want.Taken, test.want.Acknowledged, test.want.Problems = 2, 2, got.Problems
+			same(t, got, test.want)
+		})
+	}
+}
