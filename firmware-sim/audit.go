@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	maxProblems = 10
-	maxLine     = 64 << 20
+	maxProblems  = 10
+	maxLine      = 64 << 20
+	firstSetYear = 2001 // a gateway takes an earlier time for an unset clock
 )
 
 // Report compares what arrived upstream with the truth.
@@ -207,6 +208,8 @@ func difference(reading Reading, r record) string {
 		return fmt.Sprintf("has the topic %q, not %q", r.Topic, reading.Topic)
 	case !carries(r, reading.Payload) && !slices.ContainsFunc(reading.Earlier, func(sent []byte) bool { return carries(r, sent) }):
 		return "has another payload than was sent"
+	case said.Year() < firstSetYear && slices.Contains(r.Flags, "clock_unset") && r.EventTime.Equal(r.IngestTime):
+		return "" // as documented: the device's own time is then in the payload only
 	case !said.IsZero() && !r.EventTime.Equal(said) && !r.EventTime.Equal(wallAsUTC(said)):
 		return fmt.Sprintf("has the event time %s, not %s", r.EventTime.Format(time.RFC3339Nano), said.Format(time.RFC3339Nano))
 	}

@@ -119,3 +119,19 @@ func TestAudit_Arrays(t *testing.T) {
 		})
 	}
 }
+
+func TestAudit_ArrivalMayStandInForAnUnsetClockOnly(t *testing.T) {
+	for _, test := range []struct {
+		unset   bool
+		flag    string
+		altered int
+	}{{true, "clock_unset", 0}, {true, "late", 1}, {false, "clock_unset", 1}} {
+		truth := takeAll(Device{Clocks: []Clock{{Unset: test.unset}}}, 1, 1)
+		arrived := truth[0]
+		arrived.DeviceTime = start.Add(time.Hour)
+		fields := fmt.Sprintf(`{"flags":[%q],"ingest_time":%q,`, test.flag, arrived.DeviceTime.Format(time.RFC3339))
+		got, err := Audit(truth, strings.NewReader(strings.Replace(line(1, arrived), "{", fields, 1)))
+		must(t, err)
+		same(t, got.Altered, test.altered)
+	}
+}
