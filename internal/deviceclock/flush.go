@@ -27,7 +27,17 @@ func wrongUnit(step, between millis) bool {
 // Expects reports whether a reading can be dated at once. If not, it may be the start of a flush.
 func (d *Device) Expects(r *Reading) bool {
 	lag := r.arrival - r.time
-	if r.has(isPassive|hasSent) || d.prompt > 0 && lag >= -r.tolerance && !d.countsAsUnset(r) {
+	if r.has(isPassive | hasSent) {
+		return true
+	}
+	if lag > staleAfter && !d.countsAsUnset(r) {
+		trial := *d
+		if trial.recogniseFactoryDate(r); trial.countsAsUnset(r) {
+			return false
+		}
+	}
+	// Rows from an archive will not reach the present, where a clock could show itself ahead.
+	if !d.countsAsUnset(r) && (d.prompt > 0 && lag >= -r.tolerance || lag > pastLastYear && !d.trend.known) {
 		return true
 	}
 	s := d.sampleOf(r)

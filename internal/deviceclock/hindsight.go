@@ -68,10 +68,12 @@ func (h *hindsight) newestOffset() (offset millis, sure bool) {
 	}
 	lowest := h.stamps[best].lag
 	switch {
-	case !h.rules.unset && lowest >= -h.rules.tolerance, found.kind != kindOK && found.offset < lowest-h.band, h.stamps[best].has(isPassive):
+	case !h.rules.unset && lowest >= -h.rules.tolerance, h.stamps[best].has(isPassive):
 		return found.offset, d.candidate.seconded
 	case h.stamps[first].reset && h.together(first-1) && !h.together(first-2) && h.isPeriod(lowest-h.stamps[first-1].lag):
 		return h.stamps[first-1].lag, false // the live reading went ahead of its backlog
+	case found.kind != kindOK && found.offset < lowest:
+		return found.offset, d.candidate.seconded
 	case best > first && h.regular && h.isPeriod(h.step(best-1)) && !h.rules.sent:
 		// The newest was most likely there when the flush began, though not a period before its end.
 		for h.together(first - 1) {

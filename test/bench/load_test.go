@@ -41,11 +41,14 @@ func (s *sensor) field(name string, hundredths int64) {
 	s.payload = append(s.payload, '.', byte('0'+hundredths/10%10), byte('0'+hundredths%10))
 }
 
-func (s *sensor) next() []byte {
+func (s *sensor) next() []byte { return s.at(time.Now()) }
+
+// at is a reading taken when the device's clock showed a time.
+func (s *sensor) at(shown time.Time) []byte {
 	noise := func(size int64) int64 { return s.random.Int64N(2*size+1) - size }
 	s.seq++
 	s.temperature, s.humidity, s.pressure = max(100, s.temperature+noise(2)), max(100, s.humidity+noise(3)), s.pressure+noise(2)
-	s.payload = strconv.AppendInt(append(s.payload[:0], `{"ts":`...), time.Now().UnixMilli(), 10)
+	s.payload = strconv.AppendInt(append(s.payload[:0], `{"ts":`...), shown.UnixMilli(), 10)
 	s.payload = append(append(s.payload, `,"device":"`...), s.name...)
 	s.payload = strconv.AppendInt(append(s.payload, `","seq":`...), s.seq, 10)
 	s.field(`,"temperature":`, s.temperature+noise(20))
@@ -93,13 +96,18 @@ func (f *fleet) acked() (total int) {
 
 // run has every device publish while next says so, and waits for the acks.
 func (f *fleet) run(next func(device, sent int) bool) {
+	f.runWith(func(int) time.Time { return time.Now() }, next)
+}
+
+// runWith is run with the devices' clocks showing other times.
+func (f *fleet) runWith(shown func(sent int) time.Time, next func(device, sent int) bool) {
 	var done sync.WaitGroup
 	for i, p := range f.publishers {
 		done.Go(func() {
 			s := newSensor(i)
 			var err error
 			for sent := 0; err == nil && next(i, sent); sent++ {
-				err = p.Publish(s.topic, s.next())
+				err = p.Publish(s.topic, s.at(shown(sent)))
 			}
 			if err == nil {
 				err = p.Flush()

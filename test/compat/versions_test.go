@@ -19,17 +19,17 @@ func bothWays(t *testing.T, test func(t *testing.T, writer, reader string)) {
 // handOver ends the writer, and leaves its folder to the reader, which is not started.
 type handOver func(g *rig.Gateway)
 
-// eachHandOver runs a test both ways, after a stop and after a kill. Once the
-// storage format is no longer the release's, only "release to today" can hold.
+// eachHandOver runs a test from the release to today, after a stop and after a kill.
+// The release cannot read today's storage format.
 func eachHandOver(t *testing.T, test func(t *testing.T, writer string, killed bool, handOver handOver)) {
-	bothWays(t, func(t *testing.T, writer, reader string) {
-		t.Run("stopped", func(t *testing.T) {
-			t.Parallel()
-			test(t, writer, false, func(g *rig.Gateway) { g.Stop(); g.Use(reader) })
-		})
-		t.Run("killed", func(t *testing.T) {
-			t.Parallel()
-			test(t, writer, true, func(g *rig.Gateway) { g.Kill(); g.Use(reader) })
-		})
+	t.Parallel()
+	release, today := rig.ReleaseBinary(t), rig.Binary(t)
+	t.Run("stopped", func(t *testing.T) {
+		t.Parallel()
+		test(t, release, false, func(g *rig.Gateway) { g.Stop(); g.Use(today) })
+	})
+	t.Run("killed", func(t *testing.T) {
+		t.Parallel()
+		test(t, release, true, func(g *rig.Gateway) { g.Kill(); g.Use(today) })
 	})
 }

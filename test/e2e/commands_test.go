@@ -69,7 +69,7 @@ func TestDemo_ShowsTheOutageAndBothClocks(t *testing.T) {
 	must(t, err)
 	defer os.RemoveAll(scratch)
 	out := rig.New(t, rig.Options{Env: []string{"TMPDIR=" + scratch}}).Output("demo")
-	wantWords(t, out, "3 days 5 h behind", "boiler is 2 h ahead", "Audit passed: 1200 readings taken, 1200 delivered, 0 lost")
+	wantWords(t, out, "3 days 5 h behind", "boiler is 2 h ahead", "its 30 buffered readings are dated", "Audit passed: 1200 readings taken, 1200 delivered, 0 lost")
 
 	var dip, spike bool
 	var happened int

@@ -30,7 +30,8 @@ func startFarEnd(t *testing.T, scheme string) farEnd {
 		return farEnd{upstream.Addr, upstream.Records}
 	}
 	// A second gateway is the broker, so each of its readings holds a record of the first.
-	broker, upstream := startWithUpstream(t, "")
+	// Going by arrival, it keeps the order across topics, as a broker does.
+	broker, upstream := startWithUpstream(t, "[[source]]\ntopic = '#'\nassigner = 'ingest'")
 	return farEnd{broker.Addr, func() []event.Record {
 		broker.WaitDrained("cloud")
 		var text strings.Builder

@@ -187,7 +187,7 @@ func TestNewerFormat_IsRefusedAndUntouched(t *testing.T) {
 	binary.LittleEndian.PutUint32(head[4:], crc32.Update(crc32.Checksum([]byte("head"), castagnoli), castagnoli, head[8:]))
 	files.write(t, s.DataDir)
 	for _, command := range []string{"run", "verify", "read", "status", "replay --uplink cloud --from start"} {
-		if result := s.Run(strings.Fields(command)...); result.ExitCode != 1 || !strings.Contains(result.Stderr, "storage format 2") {
+		if result := s.Run(strings.Fields(command)...); result.ExitCode != 1 || !strings.Contains(result.Stderr, "storage format 3") {
 			t.Errorf("%s gave %+v", command, result)
 		}
 	}

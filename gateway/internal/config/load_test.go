@@ -156,7 +156,7 @@ func TestParse_EveryTable(t *testing.T) {
 	same(t, c.Sources.Match("tele/a/SENSOR").Timing.Trusted, true)
 	same(t, c.Clock, Clock{
 		Servers: []string{"ntp.example", "[::1]:123", "::1", "kernel"}, Poll: 90 * time.Minute,
-		MaxError: 250 * time.Millisecond, HoldForever: true, SkewTolerance: 1500 * time.Millisecond,
+		MaxError: 250 * time.Millisecond, HoldForever: true, SkewTolerance: 1500 * time.Millisecond, StrictSkew: true,
 	})
 	same(t, c.Buffer, Buffer{256 << 10, true, 336 * time.Hour})
 	same(t, c.Watermark, settle.Watermark{IdleAfter: 24 * time.Hour, Corrected: true})

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,7 +30,9 @@ func (n *Node) Status() status.Status {
 		st.Buffer.WriteError = health.Failure.Error()
 	}
 	st.Clock = clockStatus(n.keeper.Status(), holding)
+	st.Clock.MaxError = n.cfg.Clock.MaxError
 	addDevices(&st, settled)
+	st.WindowsByEventTime = len(n.cfg.Windows) > 0 && !n.cfg.Watermark.Corrected
 	n.addInputs(&st)
 	n.memory.FindWarnings(&st)
 	return st
@@ -68,7 +69,7 @@ func addDevices(st *status.Status, settled settle.Report) {
 	var wrong, unreadable, fine []*settle.Device
 	for i := range settled.Devices {
 		switch d := &settled.Devices[i]; {
-		case d.State != clock.OK && d.State != "":
+		case d.State != clock.OK:
 			wrong = append(wrong, d)
 		case d.Problem != "":
 			unreadable = append(unreadable, d)
@@ -79,9 +80,13 @@ func addDevices(st *status.Status, settled settle.Report) {
 	st.WrongClocks = len(wrong)
 	all := slices.Concat(wrong, unreadable, fine)
 	for _, d := range all[:min(len(all), status.MaxDevices)] {
+		state := string(d.State)
+		if !d.Judged && !d.Trusted {
+			state = status.Unjudged
+		}
 		st.Devices = append(st.Devices, status.Device{
 			Name: d.Name, Readings: d.Readings, LastSeen: d.LastSeen,
-			Clock: string(cmp.Or(d.State, clock.OK)), SkewMS: d.Skew.Milliseconds(), Advice: d.Advice(), Problem: d.Problem,
+			Clock: state, SkewMS: d.Skew.Milliseconds(), Advice: d.Advice(), Problem: d.Problem,
 		})
 	}
 }

@@ -44,6 +44,7 @@ func TestProperty_OutagesAndCrashesChangeNoAnswer(t *testing.T) {
 				start  int64
 			}
 			want, seq, inLane, syncAt := map[window]uint64{}, 0, 0, random.IntN(40)
+			sent := map[string][]int{}
 			for step := range 80 {
 				switch choice := random.IntN(10); {
 				case step == syncAt:
@@ -62,6 +63,7 @@ func TestProperty_OutagesAndCrashesChangeNoAnswer(t *testing.T) {
 					at := s.trueTime().Add(-time.Duration(random.IntN(60_000)) * time.Millisecond)
 					payload = fmt.Appendf(payload, `{"ts":%d,"seq":%d},`, at.UnixMilli(), seq)
 					want[window{device, at.Unix() / 10 * 10}]++
+					sent[device] = append(sent[device], seq)
 					if seq++; device == "d0" {
 						inLane++
 					}
@@ -77,10 +79,12 @@ func TestProperty_OutagesAndCrashesChangeNoAnswer(t *testing.T) {
 			}
 			s.drain("up")
 			readings := s.readings("up")
-			for i, r := range readings {
-				if got := gjson.GetBytes(r.Reading.Payload, "seq").Int(); int(got) != i {
-					t.Fatalf("reading %d is number %d", i, got)
+			for _, r := range readings { // devices may overtake each other
+				device := r.Reading.Device
+				if got := gjson.GetBytes(r.Reading.Payload, "seq").Int(); len(sent[device]) == 0 || int(got) != sent[device][0] {
+					t.Fatalf("%s has number %d where %v are to come", device, got, sent[device])
 				}
+				sent[device] = sent[device][1:]
 			}
 			if b := s.balance("up"); len(readings) != seq || int(b.Delivered) != seq || int(b.Accepted) != seq {
 				t.Errorf("%d of %d readings; %+v", len(readings), seq, b)

@@ -120,7 +120,7 @@ func (p *Pipeline) parse(m *sensor.Message) (sensor.Parsed, clock.Date) {
 
 // catchUp settles the flushes that have ended, and then corrects what left before NTP answered.
 func (p *Pipeline) catchUp() (more bool) {
-	if p.space.Crowded { // what waits keeps files from being deleted
+	if p.space.Full { // what waits keeps files from being deleted
 		p.settler.EndWaits(false)
 	}
 	if !p.Store.MaySettle() {

@@ -30,7 +30,7 @@ func TestClocks_AVerdictIsAnnouncedOnceAndOutlivesRestarts(t *testing.T) {
 	}
 	wantLines(t, s.verdicts(), "tele/boiler timezone 2h0m0s", "slow behind -40s")
 	boiler := s.Report().Devices[1]
-	wantLines(t, []string{boiler.Name + " " + boiler.Advice()}, "tele/boiler is 2 h ahead: looks like a time zone; set `timezone`")
+	wantLines(t, []string{boiler.Name + " " + boiler.Advice()}, "tele/boiler is 2 h ahead: looks like a time zone, in a time that claims to be UTC; have the device send true UTC")
 }
 
 func TestClocks_AreNotJudgedWithoutGrounds(t *testing.T) {

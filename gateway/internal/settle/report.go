@@ -26,14 +26,13 @@ type Report struct {
 	Untracked uint64   // readings since the start from devices that there was no room for
 	Watermark time.Time
 	Windows   int64
-	Waiting   int // devices whose messages wait for the end of a flush
 }
 
 // Report copies the state.
 func (s *Settler) Report() Report {
 	report := Report{
 		Devices:   make([]Device, 0, len(s.devices.byName)),
-		Untracked: s.devices.untracked, Watermark: s.announced, Windows: s.windows.Kept(), Waiting: len(s.waits.byDevice),
+		Untracked: s.devices.untracked, Watermark: s.announced, Windows: s.windows.Kept(),
 	}
 	for element := s.devices.recent.Back(); element != nil; element = element.Prev() {
 		d := element.Value.(*device)
@@ -59,7 +58,7 @@ func (d Device) Advice() string {
 		if d.Local {
 			return "is " + by + ": looks like a time zone; set `timezone`"
 		}
-		return "is " + by + ": looks like local time sent as UTC; set the device's own zone to UTC"
+		return "is " + by + ": looks like a time zone, in a time that claims to be UTC; have the device send true UTC"
 	case clock.Ahead:
 		return "is " + by + ": set its clock or give it an NTP server"
 	case clock.Behind:

@@ -44,6 +44,8 @@ type Status struct {
 	WrongClocks    int      `json:"devices_with_wrong_clocks"`
 	Untracked      uint64   `json:"untracked_readings"` // from devices that there was no room to track
 
+	WindowsByEventTime bool `json:"-"` // there are windows, and a wrong clock misleads them
+
 	rises map[counter]rise // set by a Memory
 }
 
@@ -108,6 +110,8 @@ type Clock struct {
 	Source   string    `json:"source,omitempty"`
 	LastSync time.Time `json:"last_sync,omitzero"`
 	Servers  []Server  `json:"servers"`
+
+	MaxError time.Duration `json:"-"` // as configured
 }
 
 // Server is one source of time.
@@ -138,12 +142,15 @@ type Subscription struct {
 	Oversized uint64 `json:"oversized_messages"`
 }
 
+// Unjudged is the Clock of a device whose readings have shown neither a right clock nor a wrong one.
+const Unjudged = "unjudged"
+
 // Device is one device. Its name comes from outside, and may be any text.
 type Device struct {
 	Name     string    `json:"name"`
 	Readings uint64    `json:"readings"`
 	LastSeen time.Time `json:"last_seen"`
-	Clock    string    `json:"clock"` // as in a clock record's state field
+	Clock    string    `json:"clock"` // as in a clock record's state field, or Unjudged
 	SkewMS   int64     `json:"skew_ms"`
 	Advice   string    `json:"advice,omitempty"`  // follows the name: "is 2 h ahead: ..."
 	Problem  string    `json:"problem,omitempty"` // with its payloads

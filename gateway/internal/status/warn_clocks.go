@@ -30,6 +30,12 @@ func (s *Status) warnOfClock() {
 		})
 	case trouble != "":
 		s.warn(Warning{Code: ntpSilent, Severity: Notice, Fix: fix, Cause: fmt.Sprintf("The time is known to within %d ms.%s", c.ErrorMS, trouble)})
+	case c.MaxError > 0 && c.ErrorMS > c.MaxError.Milliseconds():
+		s.warn(Warning{
+			Code: clockImprecise, Severity: Notice,
+			Cause: fmt.Sprintf("%s gives the time only to within %d ms, which is over `max_error`.", name(c.Source), c.ErrorMS),
+			Fix:   "Name a nearby NTP server in `servers` under `[clock]`, or raise `max_error`.",
+		})
 	}
 	if c.State != "" && c.State != "ok" {
 		s.warn(Warning{
@@ -56,6 +62,14 @@ func (s *Status) warnOfDevices() {
 			Cause: name(s.Devices[i].Name) + " " + s.Devices[i].Advice + andMore(s.WrongClocks, "wrong clock") + ".",
 			Fix:   "Until it is mended, go by `corrected_time`.",
 		})
+		if s.WindowsByEventTime {
+			s.warn(Warning{
+				Code: windowsMisdated, Severity: Warn,
+				Cause:    "Windows go by `event_time`, so they count the readings of " + name(s.Devices[i].Name) + andMore(s.WrongClocks, "wrong clock") + " at the wrong time.",
+				Fix:      "Set `time = \"corrected_time\"` under `[watermark]`.",
+				headline: safeBut + "windows go by a wrong clock", action: "have them go by `corrected_time`",
+			})
+		}
 	}
 	unreadable := slices.DeleteFunc(slices.Clone(s.Devices), func(d Device) bool { return d.Problem == "" })
 	if len(unreadable) > 0 {

@@ -25,8 +25,11 @@ const (
 	// The machine's clock is not ours to set, so true time is moved away from it instead.
 	gatewayBehind = 3*24*time.Hour + 5*time.Hour
 
-	rightSensors = 9
+	rightSensors = 8
 	wrongSensor  = "boiler"
+	logger       = "logger" // it has no clock, and no network until loggerAt
+	loggerAt     = 3 * time.Second
+	sensors      = rightSensors + 2
 	period       = 100 * time.Millisecond
 
 	// patience is used up only when something is broken or the machine is very slow.
@@ -36,14 +39,15 @@ const (
 var scenario = firmwaresim.Scenario{Seed: 1, Duration: length, Drain: patience, Devices: []firmwaresim.Device{
 	{Name: "sensor", Count: rightSensors, Period: period},
 	{Name: wrongSensor, Period: period, Clocks: []firmwaresim.Clock{{Zone: 2 * time.Hour}}},
+	{Name: logger, Period: period, Clocks: []firmwaresim.Clock{{Unset: true}}, Outages: []firmwaresim.Outage{{For: loggerAt}}},
 }}
 
 // Run plays the demo and prints what happened. It fails if the audit does.
 // The gateway logs to log, which may be nil.
 func Run(ctx context.Context, out io.Writer, log *slog.Logger) error {
 	fmt.Fprintf(out, "%d sensors send %d readings a second over MQTT to a gateway, which forwards them over HTTP.\n"+
-		"The gateway boots with no NTP and a wrong clock, one sensor's clock is wrong too, and then\n"+
-		"the link is cut. This takes %.0f s.\n\n", rightSensors+1, (rightSensors+1)*time.Second/period, length.Seconds())
+		"The gateway boots with no NTP and a wrong clock. One sensor's clock is wrong too, and a logger\n"+
+		"with no clock at all buffers its first readings. Then the link is cut. This takes %.0f s.\n\n", sensors, sensors*time.Second/period, length.Seconds())
 	s, err := openSite(log)
 	if err != nil {
 		return err

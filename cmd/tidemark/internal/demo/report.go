@@ -22,7 +22,7 @@ type outcome struct {
 func (o outcome) print(out io.Writer) error {
 	o.printWindows(out)
 	fmt.Fprintln(out)
-	problems := o.printClocks(out)
+	problems := append(o.printClocks(out), o.printLogger(out)...)
 	var lines bytes.Buffer
 	for _, a := range o.arrivals {
 		lines.Write(a.line)
@@ -80,6 +80,7 @@ func (o outcome) printWindows(out io.Writer) {
 	}
 	var notes [windows + 1]string
 	notes[0], notes[cutAt/window], notes[restoreAt/window] = "no NTP: readings wait", "link cut", "link restored"
+	notes[loggerAt/window] = "the logger uploads"
 	if i := o.windowOf(o.ntpAnswered); notes[i] == "" && !o.ntpAnswered.IsZero() {
 		notes[i] = "NTP answers"
 	}
@@ -106,7 +107,7 @@ func (o outcome) printClocks(out io.Writer) (problems []string) {
 			if r.Reading.Clock == event.Recovered {
 				recovered++
 			}
-			if !r.Reading.CorrectedTime.Equal(r.Reading.EventTime) {
+			if r.Reading.Device == "sensors/"+wrongSensor && !r.Reading.CorrectedTime.Equal(r.Reading.EventTime) {
 				corrected++
 			}
 		}
@@ -123,6 +124,27 @@ func (o outcome) printClocks(out io.Writer) (problems []string) {
 		}
 	}
 	return problems
+}
+
+// printLogger compares the times that its buffered readings were first delivered with, and the truth.
+func (o outcome) printLogger(out io.Writer) (problems []string) {
+	taken := map[string]time.Time{}
+	for _, r := range o.truth {
+		if r.Device == logger && r.Time.Sub(o.start) < loggerAt {
+			taken[string(r.Payload)] = r.Time
+		}
+	}
+	var worst time.Duration
+	for _, a := range o.arrivals {
+		if at, buffered := taken[string(a.record.Reading.Payload)]; buffered {
+			worst = max(worst, a.record.Reading.CorrectedTime.Sub(at).Abs())
+		}
+	}
+	fmt.Fprintf(out, "  sensors/%s has none; its %d buffered readings are dated to within %d ms\n", logger, len(taken), worst.Milliseconds())
+	if worst >= loggerAt/2 {
+		return []string{"the gateway did not date the logger's backlog"}
+	}
+	return nil
 }
 
 func describe(change event.ClockChange) string {

@@ -25,6 +25,7 @@ servers = [%q]
 [[uplink]]
 name = "cloud"
 url = "http://%s"
+types = ["all"]
 
 [status]
 address = ""

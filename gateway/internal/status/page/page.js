@@ -65,7 +65,7 @@ function showDevices() {
     .filter((d) => d.name.toLowerCase().includes(wanted))
     .sort((a, b) => troubled(b) - troubled(a) || a.name.localeCompare(b.name, "en", { numeric: true }))
     .slice(0, maxRows);
-  const clock = (d) => (d.clock === "ok" ? "ok" : badge("warning", d.clock === "unset" ? "not set" : skew(d.skew_ms)));
+  const clock = (d) => ({ ok: "ok", unjudged: "not judged yet" })[d.clock] ?? badge("warning", d.clock === "unset" ? "not set" : skew(d.skew_ms));
   const rows = shown.map((d) => [
     [name(d.name), d.advice && el("small", " ", prose(d.advice)), d.problem && el("small", printable(d.problem))],
     count(d.readings), ago(d.last_seen), clock(d),
