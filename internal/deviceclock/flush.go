@@ -58,6 +58,7 @@ type Flush struct {
 	packed varint.Writer
 	count  int
 	last   Reading
+	stored millis // the last step in packed
 	step   millis // to the last one's time
 	lowest millis // lag, since its time last went back
 	resets int
@@ -68,16 +69,19 @@ func (f *Flush) Add(r *Reading) (goesOn bool) {
 	goesOn = f.follow(r)
 	w, last := &f.packed, &f.last
 	if f.count == 0 {
-		*last = Reading{}
+		*last, f.stored = Reading{}, 0
 	}
-	w.Int(int64(r.arrival - last.arrival))
-	w.Int(int64(r.time - last.time))
-	w.Int(int64(r.tolerance - last.tolerance))
-	w.Uint(uint64(r.digest)<<8 | uint64(r.is))
-	if r.has(hasSent) {
+	// Most readings are as far from the last as that was from the one before, and otherwise like it.
+	step, alike := r.time-last.time, r.tolerance == last.tolerance && r.is == last.is && r.sentAfter == last.sentAfter
+	w.Int(int64(r.arrival-last.arrival)<<1 | varint.Bit(!alike, int64(1)))
+	w.Int(int64(step - f.stored))
+	w.Uint(uint64(r.digest))
+	if !alike {
+		w.Uint(uint64(r.is))
+		w.Int(int64(r.tolerance))
 		w.Int(int64(r.sentAfter))
 	}
-	f.last, f.count = *r, f.count+1
+	f.last, f.stored, f.count = *r, step, f.count+1
 	return goesOn
 }
 
@@ -109,14 +113,16 @@ func (f *Flush) Len() int { return f.count }
 // Take returns the readings, and empties the flush.
 func (f *Flush) Take() []Reading {
 	readings, in := make([]Reading, f.count), varint.Reader{Rest: f.packed}
-	var last Reading
+	var r Reading
+	var step millis
 	for i := range readings {
-		last = Reading{arrival: last.arrival + millis(in.Int()), time: last.time + millis(in.Int()), tolerance: last.tolerance + millis(in.Int())}
-		bits := in.Uint()
-		if last.digest, last.is = uint16(bits>>8), trait(bits); last.has(hasSent) {
-			last.sentAfter = millis(in.Int())
+		first := in.Int()
+		step += millis(in.Int())
+		r.arrival, r.time, r.digest = r.arrival+millis(first>>1), r.time+step, uint16(in.Uint())
+		if first&1 != 0 {
+			r.is, r.tolerance, r.sentAfter = trait(in.Uint()), millis(in.Int()), millis(in.Int())
 		}
-		readings[i] = last
+		readings[i] = r
 	}
 	f.packed, f.count = nil, 0
 	return readings

@@ -126,7 +126,7 @@ func (p *Pipeline) catchUp() (more bool) {
 	if !p.Store.MaySettle() {
 		return false
 	}
-	for allowed := p.Store.Allow(1); ; {
+	for allowed := p.Store.Allow(0.25); ; {
 		if ticket, ready := p.settler.Next(); ready {
 			if !p.redeem(ticket) {
 				return false

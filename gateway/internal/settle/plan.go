@@ -24,7 +24,7 @@ func (s *Settler) evidence(r *sensor.Reading, arrival clock.Date, digest bool) d
 		Passive: r.Flags&(event.FlagRetained|event.FlagQueued) != 0 || !verified(arrival.Quality),
 	}
 	if digest {
-		o.Digest = uint16(crc32.ChecksumIEEE(r.Payload))
+		o.Digest = uint16(crc32.ChecksumIEEE(r.Payload) >> 18) // two bytes as a varint
 	}
 	return o.Reading()
 }

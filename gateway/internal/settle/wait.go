@@ -28,9 +28,9 @@ const (
 type queue struct {
 	topics  []string
 	plans   plans
-	waiting []store.Ticket // for the flush to end
-	ready   []store.Ticket // dated, and to be settled in order
-	load    load           // of waiting
+	waiting tickets // for the flush to end
+	ready   tickets // dated, and to be settled in order
+	load    load    // of waiting
 
 	began, ends time.Duration // ages
 	reached     time.Time     // the watermark goes no further while the queue lasts
@@ -100,9 +100,7 @@ func (w *waits) merge(q, other *queue) *queue {
 	w.drop(other)
 	q.topics, q.ends = append(q.topics, other.topics...), max(q.ends, other.ends)
 	q.load = load{q.load.readings + other.load.readings, q.load.bytes + other.load.bytes}
-	q.waiting, q.ready = slices.Concat(q.waiting, other.waiting), slices.Concat(q.ready, other.ready)
-	slices.Sort(q.waiting)
-	slices.Sort(q.ready)
+	q.waiting, q.ready = mergeTickets(q.waiting, other.waiting), mergeTickets(q.ready, other.ready)
 	maps.Copy(q.plans, other.plans)
 	for _, topic := range other.topics {
 		w.byTopic[topic] = q
@@ -111,7 +109,7 @@ func (w *waits) merge(q, other *queue) *queue {
 		w.byDevice[device] = q
 	}
 	w.ready = slices.DeleteFunc(w.ready, func(listed *queue) bool { return listed == q || listed == other })
-	if len(q.ready) > 0 {
+	if q.ready.first != 0 {
 		w.ready = append(w.ready, q)
 	}
 	heap.Init(&w.ready)
@@ -148,7 +146,8 @@ func (s *Settler) enqueue(q *queue, e *store.Entry, ticket store.Ticket) {
 		w.byDevice[device], longest = q, max(longest, q.plans[device].flush.Len())
 	}
 	readings, bytes := int64(len(e.Readings)), int64(len(e.Message.Topic)+len(e.Message.Payload))
-	q.waiting, q.load = append(q.waiting, ticket), load{q.load.readings + readings, q.load.bytes + bytes}
+	q.waiting.add(ticket)
+	q.load = load{q.load.readings + readings, q.load.bytes + bytes}
 	w.load, w.due = load{w.load.readings + readings, w.load.bytes + bytes}, min(w.due, q.ends)
 	if longest >= maxHindsight || w.full(s.settings.MaxSize) {
 		q.began, w.due = s.age-LongestWait, 0
@@ -170,13 +169,13 @@ func (s *Settler) endWaits() {
 func (s *Settler) endWait(q *queue) {
 	w, end := &s.waits, min(q.ends, q.began+LongestWait)
 	switch {
-	case len(q.ready) > 0:
+	case q.ready.first != 0:
 	case s.age < end:
 		w.due = min(w.due, end)
 	default:
 		q.plans.date(s, s.age >= q.ends)
 		w.load = load{w.load.readings - q.load.readings, w.load.bytes - q.load.bytes}
-		q.ready, q.waiting, q.load = q.waiting, nil, load{}
+		q.ready, q.waiting, q.load = q.waiting, tickets{}, load{}
 		heap.Push(&w.ready, q)
 	}
 }
@@ -205,7 +204,7 @@ func (s *Settler) Next() (ticket store.Ticket, ok bool) {
 	if len(s.waits.ready) == 0 {
 		return 0, false
 	}
-	return s.waits.ready[0].ready[0], true
+	return s.waits.ready[0].ready.first, true
 }
 
 // Release settles the message that Next named. m is nil if it is lost.
@@ -219,26 +218,13 @@ func (s *Settler) Release(m *sensor.Message, parsed sensor.Parsed, date clock.Da
 			p.steps.Rest, p.left, p.firstAt = nil, 0, 0
 		}
 	}
-	if q.ready = q.ready[1:]; len(q.ready) > 0 {
+	if q.ready.dropFirst(); q.ready.first != 0 {
 		heap.Fix(&w.ready, 0)
 		return
 	}
-	if heap.Pop(&w.ready); len(q.waiting) == 0 {
+	if heap.Pop(&w.ready); q.waiting.first == 0 {
 		w.drop(q)
 	} else {
 		s.endWait(q)
 	}
-}
-
-type byTicket []*queue
-
-func (h byTicket) Len() int           { return len(h) }
-func (h byTicket) Less(i, j int) bool { return h[i].ready[0] < h[j].ready[0] }
-func (h byTicket) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byTicket) Push(x any)        { *h = append(*h, x.(*queue)) }
-func (h *byTicket) Pop() any {
-	last := len(*h) - 1
-	q := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return q
 }
