@@ -29,7 +29,7 @@ func (h *hindsight) redate() (ahead bool) {
 	last := len(h.stamps) - 1
 	ahead = !h.rules.unset && offset < -h.rules.tolerance
 	// One odd reading speaks only for itself.
-	alone := ahead && !sure && last > 0 && h.stamps[last-1].lag >= -h.rules.tolerance && !(h.regular && h.isPeriod(h.step(last-1)))
+	alone := ahead && !sure && last > 0 && h.stamps[last-1].lag >= -h.rules.tolerance && !(h.regular && h.isPeriod(h.step(last-1).abs()))
 	keep := false
 	for i := last; i >= 0; i-- {
 		if i < last && (h.stamps[i+1].reset || !keep && (alone && i == last-1 || h.stepped(i, offset))) {
@@ -99,6 +99,8 @@ func (h *hindsight) stepped(i int, offset millis) bool {
 	case st.unset && wrongUnit(step, h.stamps[i+1].arrival-st.arrival):
 		return true
 	case st.unset || step == 0 || st.lag <= offset+st.tolerance+h.band:
+		return false
+	case h.regular && h.isPeriod(-step) && h.together(i): // newest first
 		return false
 	}
 	// Does its present date explain an odd step better than the new offset would?

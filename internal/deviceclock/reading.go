@@ -71,9 +71,11 @@ func (o *Observation) Reading() Reading {
 	return r
 }
 
-// date sets the offset, but never so that the reading is taken after it arrived.
+// date sets the offset. A reading that it would put after its arrival, or before 2001, is dated at its arrival.
 func (r *Reading) date(offset millis) {
-	if lag := r.arrival - r.time; offset != 0 || lag < -r.tolerance {
+	if lag := r.arrival - r.time; offset != 0 && r.time+offset < setSince {
+		offset = lag
+	} else if offset != 0 || lag < -r.tolerance {
 		offset = min(offset, lag)
 	}
 	r.Offset = Offset(offset)

@@ -316,7 +316,7 @@ func TestParse_PackagedFile(t *testing.T) {
 	dir := t.TempDir()
 	text, err := os.ReadFile(repository + "/configs/tidemark.toml")
 	same(t, err, nil)
-	want := parse(t, `data_dir = "/var/lib/tidemark"`, Gateway)
+	want := parse(t, "data_dir = '/var/lib/tidemark'\n[watermark]\ntime = 'corrected_time'", Gateway)
 	got := parse(t, string(text), Gateway)
 	got.Sources = want.Sources
 	same(t, got, want)

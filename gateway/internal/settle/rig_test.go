@@ -38,6 +38,7 @@ type site struct {
 	cfg     *config.Config
 	now     time.Time
 	quality clock.Quality
+	slow    time.Duration // how far the gateway's clock is behind now
 
 	*settle.Settler
 	table        *store.Table
@@ -47,9 +48,15 @@ type site struct {
 	trimmed      int
 
 	log      []store.Packed
+	inbox    []*waiting // by ticket; nil once it is settled
 	records  []event.Record
 	repeats  int
 	problems []string
+}
+
+type waiting struct {
+	sensor.Message
+	date clock.Date
 }
 
 func newSite(t testing.TB, configuration string) *site {
@@ -97,7 +104,7 @@ func (s *site) EntryAt(offset event.Offset) *store.Entry {
 
 // Date takes a stamp to count from t0.
 func (s *site) Date(stamp clock.Stamp) clock.Date {
-	return clock.Date{Time: t0.Add(stamp.Elapsed), Quality: s.quality}
+	return clock.Date{Time: t0.Add(stamp.Elapsed - s.slow), Quality: s.quality}
 }
 
 func (s *site) Repeats(n int)            { s.repeats += n }
@@ -128,9 +135,38 @@ func (s *site) crash() {
 		s.Replay(s.entryAt(i))
 	}
 	s.Resume()
+	for i, w := range s.inbox {
+		if w != nil && !s.Offer(&w.Message, s.parse(w), w.date, store.Ticket(i+1), s) {
+			s.inbox[i] = nil
+		}
+		s.catchUp()
+	}
 }
 
-func (s *site) date() clock.Date { return clock.Date{Time: s.now, Quality: s.quality} }
+func (s *site) parse(w *waiting) sensor.Parsed {
+	return s.cfg.Sources.Match(w.Topic).Parse(&w.Message, w.date.Time, nil)
+}
+
+// offer takes a message as a gateway does, where it may wait for the end of a flush.
+func (s *site) offer(topic, payload string) {
+	w := &waiting{sensor.Message{Topic: topic, Payload: []byte(payload), Stamp: clock.Stamp{Boot: 1, Elapsed: s.now.Sub(t0)}}, s.date()}
+	if s.Offer(&w.Message, s.parse(w), w.date, store.Ticket(len(s.inbox)+1), s) {
+		s.inbox = append(s.inbox, w)
+	}
+	s.catchUp()
+}
+
+func (s *site) catchUp() {
+	for ticket, ready := s.Next(); ready; ticket, ready = s.Next() {
+		w := s.inbox[ticket-1]
+		s.inbox[ticket-1] = nil
+		s.Release(&w.Message, s.parse(w), w.date, s)
+	}
+	for s.Redate(s) {
+	}
+}
+
+func (s *site) date() clock.Date { return clock.Date{Time: s.now.Add(-s.slow), Quality: s.quality} }
 
 // wait lets time pass with a tick every step.
 func (s *site) wait(d, step time.Duration) {
@@ -138,6 +174,7 @@ func (s *site) wait(d, step time.Duration) {
 		s.now = s.now.Add(min(step, end.Sub(s.now)))
 		for s.Tick(s.date(), s) {
 		}
+		s.catchUp()
 	}
 }
 
