@@ -143,6 +143,13 @@ func (d Device) Plan(readings []Reading) (ahead bool) {
 	return redate()
 }
 
+// FlushEnded follows the readings of a Plan. If they went on from a flush that had paused, its first part is due.
+func (d *Device) FlushEnded() {
+	if d.doubt.fallen {
+		d.doubt.due = max(d.doubt.due, dueIfQuiet)
+	}
+}
+
 // ProvedAhead lets the lowest lag stand as the verdict, after the readings of a Plan that
 // reported so have been observed. It reports whether that is worth announcing.
 func (d *Device) ProvedAhead(tolerance time.Duration) (changed bool) {

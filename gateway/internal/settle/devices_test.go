@@ -1,7 +1,10 @@
 package settle_test
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,6 +34,45 @@ func TestClocks_AVerdictIsAnnouncedOnceAndOutlivesRestarts(t *testing.T) {
 	wantLines(t, s.verdicts(), "tele/boiler timezone 2h0m0s", "slow behind -40s")
 	boiler := s.Report().Devices[1]
 	wantLines(t, []string{boiler.Name + " " + boiler.Advice()}, "tele/boiler is 2 h ahead: looks like a time zone, in a time that claims to be UTC; have the device send true UTC")
+}
+
+func TestAdvice_NamesTimezoneOnlyWhereItWorks(t *testing.T) {
+	for layout, works := range map[string]bool{`"2006-01-02 15:04:05"`: true, `"2006-01-02T15:04:05Z"`: false, `"2006-01-02T15:04:05+00:00"`: false, "": false} {
+		s := newSite(t, "")
+		report := func() settle.Device {
+			for range 20 {
+				s.wait(10*time.Second, time.Second)
+				local := s.now.Add(2 * time.Hour)
+				s.publish("d", `{"ts":`+cmp.Or(local.Format(layout), fmt.Sprint(local.Unix()))+"}")
+			}
+			s.checkpoint()
+			s.crash()
+			return s.Report().Devices[0]
+		}
+		advice := report().Advice()
+		s.configure("[[source]]\ntopic='d'\ntimezone='Africa/Johannesburg'")
+		if mended := report().State == clock.OK; mended != works || strings.Contains(advice, "set `timezone`") != works {
+			t.Errorf("%s: the advice is %q, and with the key the clock is right: %v", layout, advice, mended)
+		}
+	}
+}
+
+func TestReport_AClockIsUnjudgedUntilItShowsItself(t *testing.T) {
+	s := newSite(t, "")
+	judged := func() (names []string) {
+		for _, d := range s.Report().Devices {
+			if d.Judged {
+				names = append(names, fmt.Sprint(d.Name, " ", d.State))
+			}
+		}
+		slices.Sort(names)
+		return names
+	}
+	s.publish("no time", "on")
+	s.live(5*time.Second, skews{"right": 0, "slow": -time.Minute})
+	wantLines(t, judged(), "right ok")
+	s.live(2*time.Minute, skews{"right": 0, "slow": -time.Minute})
+	wantLines(t, judged(), "right ok", "slow behind")
 }
 
 func TestClocks_AreNotJudgedWithoutGrounds(t *testing.T) {

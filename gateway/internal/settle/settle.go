@@ -175,7 +175,9 @@ func (s *Settler) apply(e *store.Entry, planned plans, out Output) {
 		if p := planned[d.name]; p == nil {
 			s.review(d, 0, out)
 		} else if p.left == 0 {
-			d.overdue = p.overdue
+			if d.overdue = p.overdue; !p.overdue {
+				d.clock.FlushEnded()
+			}
 			s.review(d, p.firstAt, out)
 		}
 	}

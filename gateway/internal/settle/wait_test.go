@@ -112,6 +112,22 @@ func TestFlush_InAnotherOrder(t *testing.T) {
 	}
 }
 
+func TestFlush_ThatPausesIsCorrectedWhenItEnds(t *testing.T) {
+	for name, c := range datable {
+		for _, pause := range []time.Duration{4 * time.Second, 8 * time.Second} {
+			t.Run(fmt.Sprint(name, ", ", pause), func(t *testing.T) {
+				s, samples := newSite(t, byCorrectedTime), flush("d", 360, back, time.Millisecond, c)
+				for i := 100; i < len(samples); i++ {
+					samples[i].arrived = samples[i].arrived.Add(pause)
+				}
+				s.play(samples)
+				s.want(360, 100, "true in the end", outcome.endsTrue)
+				s.wantWindowsToMatch()
+			})
+		}
+	}
+}
+
 func TestWait_OnlyTheFlushingDeviceAndItsTopicWait(t *testing.T) {
 	s := newSite(t, "[[source]]\ntopic='#'\ndevice='{payload.name}'\n"+byCorrectedTime)
 	send := func(topic, device string, at time.Time) {
