@@ -60,7 +60,7 @@ func (c chaos) record() Record {
 	if c.IntN(3) == 0 {
 		r.ProcessingTime = noon.Add(time.Duration(c.Int64N(1e12)))
 	}
-	switch c.IntN(10) {
+	switch c.IntN(12) {
 	case 0:
 		r.Type, r.Watermark = TypeWatermark, &Watermark{Time: c.time(), Reset: c.IntN(2) == 0}
 	case 1:
@@ -72,10 +72,26 @@ func (c chaos) record() Record {
 		r.Clock = &ClockChange{c.name(), pick(c, ClockOK, ClockDrifting), time.Duration(c.Uint64()), Offset(c.count())}
 	case 3:
 		r.Type, r.Gap = TypeGap, &Gap{pick(c, GapFull, GapTooLate), c.count(), c.name(), Offset(c.count()), Offset(c.count())}
+	case 4:
+		r.Type, r.Correction = TypeCorrection, c.correction()
+	case 5:
+		r.Type, r.Unknown = "forecast", fmt.Appendf(nil, pick(c, `{"count":"many","time":[%s]}`, `{"readings":%s}`), c.payload(noon))
 	default:
 		r.Type, r.Reading = TypeReading, c.reading()
 	}
 	return r
+}
+
+func (c chaos) correction() *Correction {
+	correction := &Correction{Device: c.name()}
+	for range c.IntN(4) {
+		r := CorrectedReading{ID: ID{Stream: pick(c, "k3f9a2xq7m1c", "a-b.c"), Offset: Offset(c.count())}, CorrectedTime: c.time()}
+		if c.IntN(3) == 0 {
+			r.ID.Split, r.ID.Index, r.IngestTime, r.Clock = true, c.IntN(3), c.time().Truncate(time.Millisecond), Recovered
+		}
+		correction.Readings = append(correction.Readings, r)
+	}
+	return correction
 }
 
 func (c chaos) reading() Reading {

@@ -4,6 +4,8 @@ package compat
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidemark-iot/tidemark/test/internal/rig"
@@ -58,6 +60,20 @@ func TestEveryRecordIsCollectedOnceAndUnchanged(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestAnUplinkWithNoTypesSendsTheReleaseNoCorrection(t *testing.T) {
+	t.Parallel()
+	for _, r := range routes {
+		t.Run(r.scheme+" "+r.format+" "+r.compression, func(t *testing.T) {
+			t.Parallel()
+			gateway, collector := startPair(t, r, rig.Binary(t), rig.ReleaseBinary(t), "")
+			makeCorrection(t, gateway)
+			want := slices.DeleteFunc(printed(gateway), func(line string) bool { return strings.HasPrefix(line, `{"type":"correction"`) })
+			rig.Connect(t, gateway.Addr).Publish(rig.Message{Topic: "last"})
+			requireStart(t, "collected", want, asSent(t, awaitInLog(t, collector, `"topic":"last"`)), len(want))
+		})
+	}
 }
 
 // replay has the gateway send all again, and waits until the collector drops some as repeats.

@@ -59,6 +59,19 @@ var marks = []string{
 	`.299"`, `"event_id"`, `"payload_text"`, `"payload_base64"`, `"out_of_order"`, `"skewed"`, `"mean"`,
 }
 
+// makeCorrection gives a clock that is ahead away, by a flush that pauses and then goes past the present.
+func makeCorrection(t *testing.T, gateway *rig.Gateway) {
+	t.Helper()
+	client, now := rig.Connect(t, gateway.Addr), time.Now()
+	for _, minutes := range [][]time.Duration{{-6, -5, -4, -3, -2, -1}, {0, 1, 2, 3, 4, 5, 6, 7}} {
+		for _, m := range minutes {
+			client.Publish(rig.Message{Topic: "hasty", Payload: fmt.Sprintf(`{"ts":%d,"m":%d}`, now.Add(m*time.Minute).Unix(), m)})
+		}
+		awaitInLog(t, gateway, fmt.Sprintf(`"m":%d}`, minutes[len(minutes)-1]))
+	}
+	awaitInLog(t, gateway, `"type":"correction"`)
+}
+
 // makeEveryKind publishes everyKind, and returns the log once it has all the marks.
 func makeEveryKind(t *testing.T, gateway *rig.Gateway) []string {
 	t.Helper()

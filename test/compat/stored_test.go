@@ -3,9 +3,14 @@
 package compat
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,12 +104,65 @@ func requireWindows(t *testing.T, gateway *rig.Gateway) {
 	}
 }
 
+func TestWhatTheReleaseLearntOfAClockIsKept(t *testing.T) {
+	eachHandOver(t, func(t *testing.T, writer string, _ bool, handOver handOver) {
+		gateway := rig.Start(t, rig.Options{Binary: writer})
+		gateway.WaitSynced()
+		rig.Connect(t, gateway.Addr).Publish(rig.Message{Topic: "fast", Payload: fmt.Sprintf(`{"ts":%d}`, time.Now().Add(7*time.Minute).UnixMilli())})
+		awaitInLog(t, gateway, `"state":"ahead"`)
+
+		handOver(gateway)
+		gateway.Start()
+		if status := gateway.Output("status"); !strings.Contains(status, "fast is 7 min ahead") {
+			t.Errorf("the status is\n%s", status)
+		}
+	})
+}
+
+func TestTheReleaseRefusesTodaysBufferAndChangesNothing(t *testing.T) {
+	eachHandOver(t, func(t *testing.T, writer string, _ bool, handOver handOver) {
+		gateway := rig.Start(t, rig.Options{Binary: writer})
+		rig.Connect(t, gateway.Addr).Publish(probe(10))
+		handOver(gateway)
+		gateway.Start()
+		rig.Connect(t, gateway.Addr).Publish(probe(20))
+		gateway.Kill()
+
+		before := contents(t, gateway.DataDir)
+		gateway.Use(writer)
+		for _, command := range []string{"run", "read", "verify"} {
+			if result := gateway.Run(command); result.ExitCode == 0 || !strings.Contains(result.Stderr, "storage format 2") {
+				t.Errorf("%s gave %+v", command, result)
+			}
+		}
+		if !maps.Equal(contents(t, gateway.DataDir), before) {
+			t.Error("the release changed the folder")
+		}
+	})
+}
+
+// contents has each file of a folder, by name.
+func contents(t *testing.T, dir string) map[string]string {
+	entries, err := os.ReadDir(dir)
+	files := map[string]string{}
+	for _, entry := range entries {
+		if entry.Type().IsRegular() {
+			data, failure := os.ReadFile(filepath.Join(dir, entry.Name()))
+			files[entry.Name()], err = string(data), errors.Join(err, failure)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return files
+}
+
 func TestMessagesHeldForNTPAreSettledByTheOther(t *testing.T) {
 	eachHandOver(t, func(t *testing.T, writer string, _ bool, handOver handOver) {
 		ntp, cloud := rig.StartNTP(t, nil), rig.StartUpstream(t)
 		ntp.SetOn(false)
 		gateway := rig.Start(t, rig.Options{Binary: writer, NTP: ntp, Config: "[clock]\nhold = 'forever'\n" + cloudUplink(cloud)})
-		held, from := []rig.Message{probe(10), {Topic: "camera", Payload: "\xff\xd8\x00"}, probe(20)}, time.Now()
+		held, from := []rig.Message{{Topic: "camera", Payload: "\xff\xd8\x00"}, probe(10), probe(20)}, time.Now()
 		rig.Connect(t, gateway.Addr).Publish(held...)
 		until := time.Now()
 

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"flag"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -35,10 +36,26 @@ func TestMakeStored(t *testing.T) {
 	} {
 		s.wait(s.paho().Publish(topic, 2, false, payload))
 	}
-	rig.Until(t, "a watermark", func() bool { return strings.Contains(s.Run("read").Stdout, `"type":"watermark"`) })
+	await := func(text string) {
+		rig.Until(t, text, func() bool { return strings.Contains(s.Run("read").Stdout, text) })
+	}
+	await(`"type":"watermark"`)
+	for uptime := 90_000; uptime < 90_600; uptime += 60 { // the rest of a flush that had paused
+		s.wait(s.paho().Publish("unset", 1, false, fmt.Sprintf(`{"ts":%d}`, uptime)))
+	}
+	await(`"type":"correction"`)
 	s.WaitDrained("cloud")
 	cloud.Fail(http.StatusServiceUnavailable)
 	s.publish(storedDelivered, storedLogged)
+	// One flush ends while an earlier one goes on, which leaves a receipt in the inbox.
+	flushing := s.paho()
+	for n := range storedWaiting {
+		s.wait(flushing.Publish("goes-on", 1, false, fmt.Sprintf(`{"ts":%d}`, 60*(n+1))))
+		if n == 0 {
+			s.wait(flushing.Publish("ends", 1, false, `{"ts":5}`))
+		}
+		time.Sleep(time.Second)
+	}
 	s.Stop()
 
 	ntp.SetOn(false)

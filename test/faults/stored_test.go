@@ -20,6 +20,7 @@ const (
 	storedDelivered = 550 // readings
 	storedLogged    = 650
 	storedHeld      = 700
+	storedWaiting   = 6 // messages of a flush, from format 2 on
 	storedConfig    = dropRepeats + `
 [[source]]
 topic = 'logger'
@@ -70,15 +71,19 @@ func TestStored_EveryFormatOpensWhole(t *testing.T) {
 			snapshot(t, filepath.Join(dir, "buffer")).write(t, s.DataDir)
 			records, err := os.ReadFile(filepath.Join(dir, "records.jsonl"))
 			must(t, err)
-			s.wantStored(string(records))
+			s.wantStored(string(records), filepath.Base(dir) == "format-1")
 			s.wantToCarryOn()
 			saw("every record, cursor, window, held and retained message is there")
 		})
 	}
 }
 
-func (s *site) wantStored(records string) {
-	for _, kind := range []string{"reading", "watermark", "window", "clock", "gap"} {
+func (s *site) wantStored(records string, format1 bool) {
+	kinds, inbox := []string{"reading", "watermark", "window", "clock", "gap"}, storedHeld-storedLogged+1
+	if !format1 {
+		kinds, inbox = append(kinds, "correction"), inbox+storedWaiting
+	}
+	for _, kind := range kinds {
 		if !strings.Contains(records, `{"type":"`+kind+`"`) {
 			s.t.Errorf("there is no %s record", kind)
 		}
@@ -93,7 +98,7 @@ func (s *site) wantStored(records string) {
 		Inbox int `json:"inbox_messages"`
 	}
 	result := s.Run("verify", "--json")
-	if err := json.Unmarshal([]byte(result.Stdout), &found); err != nil || result.ExitCode != 0 || found.Inbox != storedHeld-storedLogged+1 {
+	if err := json.Unmarshal([]byte(result.Stdout), &found); err != nil || result.ExitCode != 0 || found.Inbox != inbox {
 		s.t.Errorf("verify gave %+v", result)
 	}
 }

@@ -239,3 +239,21 @@ func withFirstDeviceAhead(t *testing.T, data []byte, ahead time.Duration) (input
 	}
 	return text.String(), rows[1][0]
 }
+
+func TestRun_ReportsFinalTimes(t *testing.T) {
+	input, start := header, time.Date(2026, 3, 2, 10, 0, 30, 0, time.UTC)
+	for i := range time.Duration(20) {
+		at := start.Add(i * time.Minute)
+		input += fmt.Sprintf("slow,%s,%s\n", at.Add(-7*time.Minute).Format(time.RFC3339), at.Format(time.RFC3339))
+	}
+	const settings = "[watermark]\ntime='corrected_time'\n[[window]]\nname='w'\nsize='10m'"
+	report, _ := analyzed(t, settings, input, Options{})
+	for _, want := range []string{"Corrected afterwards: 5 readings", "2 windows; the counts differ in 0", "corrected_time differs in 20 of 20"} {
+		if !strings.Contains(report, want) {
+			t.Errorf("%q is missing from\n%s", want, report)
+		}
+	}
+	if records, _ := analyzed(t, settings, input, Options{JSON: true}); strings.Count(records, `{"type":"correction"`) != 1 {
+		t.Errorf("the records are\n%s", records)
+	}
+}

@@ -80,7 +80,7 @@ func (c *collector) Read() clock.Sample {
 
 func (c *collector) start() {
 	logger := slog.New(slog.NewTextHandler(&c.said, nil))
-	all := store.Route{Name: "all", Types: []event.Type{event.TypeReading, event.TypeWatermark, event.TypeWindow, event.TypeClock}}
+	all := store.Route{Name: "all", Types: []event.Type{store.AllTypes}}
 	log, err := store.Open(store.Options{Dir: c.dir, MaxSize: testQuota, Routes: []store.Route{all}, Now: func() time.Time { return c.now }, Logger: logger})
 	must(c.t, err)
 	c.Collector, err = Open(log, clock.NewKeeper(clock.Config{System: c, Logger: logger}, nil), testQuota, logger)
@@ -154,6 +154,11 @@ func gatewayLog(random *rand.Rand) (log []event.Record) {
 			r = watermark("barn", stream, r.ID.Offset, at, false)
 		case n == 4:
 			r = event.Record{Type: event.TypeGap, Gateway: "barn", ID: r.ID, Gap: &event.Gap{Reason: event.GapFull, Count: 3}}
+		case n == 5:
+			corrected := []event.CorrectedReading{{ID: event.ID{Stream: "a", Offset: 1}, CorrectedTime: minute(at)}}
+			r = event.Record{Type: event.TypeCorrection, Gateway: "barn", ID: r.ID, Correction: &event.Correction{Device: "d", Readings: corrected}}
+		case n == 6:
+			r = event.Record{Type: "forecast", Gateway: "barn", ID: r.ID, Unknown: []byte(`{"time":"soon","count":[1.50]}`)}
 		case n < 15:
 			r.ID.Split, r.Reading.Verbatim, r.Reading.Message = true, true, []byte("\xffall")
 			for range 1 + random.IntN(4) {

@@ -23,13 +23,14 @@ import (
 var t0 = time.Date(2026, 3, 2, 10, 0, 0, 0, time.UTC)
 
 // machine is a Pi on simulated time, whose system clock is three days slow.
-type machine struct{ elapsed atomic.Int64 }
+type machine struct{ elapsed, reboots, bootedAt atomic.Int64 }
 
 func (m *machine) trueTime() time.Time { return t0.Add(time.Duration(m.elapsed.Load())) }
 
 func (m *machine) Read() clock.Sample {
 	elapsed := time.Duration(m.elapsed.Load())
-	return clock.Sample{Stamp: clock.Stamp{Boot: 1, Elapsed: elapsed + time.Minute}, Wall: t0.Add(elapsed - 72*time.Hour)}
+	stamp := clock.Stamp{Boot: clock.Boot(1 + m.reboots.Load()), Elapsed: elapsed - time.Duration(m.bootedAt.Load()) + time.Minute}
+	return clock.Sample{Stamp: stamp, Wall: t0.Add(elapsed - 72*time.Hour)}
 }
 
 // site turns a pipeline's loop by hand, over real files.
@@ -100,6 +101,13 @@ func (s *site) start() {
 func (s *site) crash() {
 	s.must(s.Store.Close())
 	s.start()
+}
+
+// reboot is a power cut of some length.
+func (s *site) reboot(off time.Duration) {
+	s.reboots.Add(1)
+	s.bootedAt.Store(s.elapsed.Add(int64(off)))
+	s.crash()
 }
 
 // sync gets one answer from NTP. A keeper runs once, so that is once for each start.
@@ -201,7 +209,11 @@ func (s *site) balance(name string) store.UplinkReport {
 }
 
 func (s *site) putJSON(topic string, at time.Time) {
-	message := sensor.Message{Topic: topic, Payload: fmt.Appendf(nil, `{"ts":%d}`, at.UnixMilli())}
+	s.putText(topic, fmt.Sprintf(`{"ts":%d}`, at.UnixMilli()))
+}
+
+func (s *site) putText(topic, payload string) {
+	message := sensor.Message{Topic: topic, Payload: []byte(payload)}
 	s.must(s.Put(s.t.Context(), intake.Item{Message: message, Waiter: s}))
 }
 

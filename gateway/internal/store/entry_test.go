@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"reflect"
@@ -15,7 +16,7 @@ import (
 
 var at = time.Date(2026, 3, 2, 10, 7, 0, 114e6, time.UTC)
 
-func samples() []Entry {
+func format1Samples() []Entry {
 	message := func(bytes string, verbatim bool, readings ...sensor.Reading) Entry {
 		return Entry{
 			Type: event.TypeReading, ClockError: 12 * time.Millisecond, Message: sensor.Message{Topic: "t", Payload: []byte(bytes), Retain: true},
@@ -35,11 +36,34 @@ func samples() []Entry {
 		{Type: event.TypeClock, Change: &event.ClockChange{Device: "d", State: event.ClockBehind, Skew: -time.Minute, SinceOffset: 9}},
 		{Type: event.TypeGap, Gap: &event.Gap{Reason: event.GapEvicted, Count: 4, Uplink: "u", FirstOffset: 1, LastOffset: 5}},
 	}
+	return stamp(entries)
+}
+
+func stamp(entries []Entry) []Entry {
 	for i := range entries {
 		e := &entries[i]
-		e.Stream, e.Gateway, e.At, e.Clock = "stream", "barn", at, event.Recovered
+		e.Stream, e.Gateway, e.At, e.Clock = "stream", "barn", at, cmp.Or(e.Clock, event.Recovered)
 	}
 	return entries
+}
+
+// samples adds what came with format 2.
+func samples() []Entry {
+	return append(format1Samples(), stamp([]Entry{
+		{
+			Type: event.TypeReading, Clock: event.Unverified,
+			Message: sensor.Message{Topic: "t", Payload: []byte("1"), Stamp: clock.Stamp{Boot: 5, Elapsed: time.Hour}},
+			Parsed:  sensor.Parsed{Readings: []sensor.Reading{{Device: "t", Time: at, Corrected: at, Payload: []byte("1"), Previous: 300, Local: true}}},
+		},
+		{Type: event.TypeCorrection, Message: sensor.Message{Topic: "t"}, Correction: &Correction{
+			Previous: 3, Was: []time.Time{at.Add(-time.Hour), at},
+			Correction: event.Correction{Device: "d", Readings: []event.CorrectedReading{
+				{ID: event.ID{Stream: "old", Offset: 7, Split: true, Index: 2}, CorrectedTime: at.Add(123456)},
+				{ID: event.ID{Stream: "stream", Offset: 5}, CorrectedTime: at, IngestTime: at.Add(time.Second), Clock: event.Recovered},
+			}},
+		}},
+		{Type: "forecast", Unknown: []byte(`{"rain":true}`)},
+	})...)
 }
 
 func TestEntry_RoundTrip(t *testing.T) {
@@ -77,7 +101,7 @@ func TestCopyOf_KeepsARecordAtAnyOffset(t *testing.T) {
 
 func TestEntry_HasTheBytesOfFormat1(t *testing.T) {
 	var got []byte
-	for _, e := range samples() {
+	for _, e := range format1Samples() {
 		got = fmt.Appendf(got, "%x\n", e.encode(nil))
 		for _, record := range e.AppendRecords(nil, 41) {
 			record.ProcessingTime = at
