@@ -24,6 +24,9 @@ func wrongUnit(step, between millis) bool {
 	return between >= second/3 && (step/1000-between).abs() <= between/20+30
 }
 
+// Prompt reports whether the clock has been seen to be right. It then Expects any set time near the present.
+func (d *Device) Prompt() bool { return d.prompt > 0 }
+
 // Expects reports whether a reading can be dated at once. If not, it may be the start of a flush.
 func (d *Device) Expects(r *Reading) bool {
 	lag := r.arrival - r.time

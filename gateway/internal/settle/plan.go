@@ -37,8 +37,12 @@ func (s *Settler) expects(e *store.Entry, r *sensor.Reading) bool {
 	if !hasClock(e, r) {
 		return true
 	}
+	d := s.devices.byName[r.Device]
+	if d != nil && d.clock.Prompt() && r.Flags&event.FlagClockUnset == 0 && e.At.Sub(r.Clock).Abs() <= s.settings.SkewTolerance {
+		return true // the usual case, at less cost
+	}
 	evidence := s.evidence(r, arrivalOf(e), withoutDigest)
-	if d := s.devices.byName[r.Device]; d != nil {
+	if d != nil {
 		return d.clock.Expects(&evidence)
 	}
 	return !s.devices.hasRoom(r.Device, s.age) || new(deviceclock.Device).Expects(&evidence)
