@@ -75,7 +75,8 @@ func (u *doubt) follow(found finding, s *sample, seconded bool) {
 // as far as they arrived after a time. Reviewed must follow.
 func (d *Device) Due() (from Position, after time.Time, due bool) {
 	owed := d.reviewsPaidAt - d.lastArrival
-	if d.stray.at != 0 || !(d.doubt.due == dueNow && owed < creditIfSure || d.doubt.due == dueIfQuiet && owed < creditIfQuiet) {
+	affordable := d.doubt.due == dueNow && owed < creditIfSure || d.doubt.due == dueIfQuiet && owed < creditIfQuiet
+	if d.stray.at != 0 || !affordable {
 		return 0, time.Time{}, false
 	}
 	return d.doubt.from, time.UnixMilli(int64(d.lastArrival - max(reach, reachPeriods*d.stamps.period))), true

@@ -29,7 +29,8 @@ func (h *hindsight) redate() (ahead bool) {
 	last := len(h.stamps) - 1
 	ahead = !h.rules.unset && offset < -h.rules.tolerance
 	// One odd reading speaks only for itself.
-	alone := ahead && !sure && last > 0 && h.stamps[last-1].lag >= -h.rules.tolerance && !(h.regular && h.isPeriod(h.step(last-1).abs()))
+	inStep := last > 0 && h.regular && h.isPeriod(h.step(last-1).abs())
+	alone := ahead && !sure && last > 0 && h.stamps[last-1].lag >= -h.rules.tolerance && !inStep
 	keep := false
 	for i := last; i >= 0; i-- {
 		if i < last && (h.stamps[i+1].reset || !keep && (alone && i == last-1 || h.stepped(i, offset))) {

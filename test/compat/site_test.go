@@ -63,9 +63,9 @@ var marks = []string{
 func makeCorrection(t *testing.T, gateway *rig.Gateway) {
 	t.Helper()
 	client, now := rig.Connect(t, gateway.Addr), time.Now()
-	for _, minutes := range [][]time.Duration{{-6, -5, -4, -3, -2, -1}, {0, 1, 2, 3, 4, 5, 6, 7}} {
+	for _, minutes := range [][]int{{-6, -5, -4, -3, -2, -1}, {0, 1, 2, 3, 4, 5, 6, 7}} {
 		for _, m := range minutes {
-			client.Publish(rig.Message{Topic: "hasty", Payload: fmt.Sprintf(`{"ts":%d,"m":%d}`, now.Add(m*time.Minute).Unix(), m)})
+			client.Publish(rig.Message{Topic: "hasty", Payload: fmt.Sprintf(`{"ts":%d,"m":%d}`, now.Add(time.Duration(m)*time.Minute).Unix(), m)})
 		}
 		awaitInLog(t, gateway, fmt.Sprintf(`"m":%d}`, minutes[len(minutes)-1]))
 	}

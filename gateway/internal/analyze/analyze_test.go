@@ -242,8 +242,8 @@ func withFirstDeviceAhead(t *testing.T, data []byte, ahead time.Duration) (input
 
 func TestRun_ReportsFinalTimes(t *testing.T) {
 	input, start := header, time.Date(2026, 3, 2, 10, 0, 30, 0, time.UTC)
-	for i := range time.Duration(20) {
-		at := start.Add(i * time.Minute)
+	for i := range 20 {
+		at := start.Add(time.Duration(i) * time.Minute)
 		input += fmt.Sprintf("slow,%s,%s\n", at.Add(-7*time.Minute).Format(time.RFC3339), at.Format(time.RFC3339))
 	}
 	const settings = "[watermark]\ntime='corrected_time'\n[[window]]\nname='w'\nsize='10m'"

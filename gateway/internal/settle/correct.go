@@ -159,7 +159,8 @@ func (s *Settler) recount(revision *window.Revision, d *device) {
 	}
 	since = since.Add(-s.settings.SkewTolerance - time.Minute)
 	s.eachPast(d, 0, func(p *past) bool {
-		return revision.Recount(p.entry.Message.Topic, p.Reading, p.corrected) && !(verified(p.arrival.Quality) && p.arrival.Time.Before(since))
+		tooEarly := verified(p.arrival.Quality) && p.arrival.Time.Before(since)
+		return revision.Recount(p.entry.Message.Topic, p.Reading, p.corrected) && !tooEarly
 	})
 }
 

@@ -15,8 +15,8 @@ var behind = offBy(-7 * time.Minute)
 // slowlyFound is a backlog of a clock that is behind, which only its live readings show.
 func slowlyFound(device string, buffered int) []sample {
 	samples := flush(device, buffered, back, 2*time.Millisecond, behind)
-	for i := range time.Duration(12) {
-		at := back.Add((i + 1) * time.Minute)
+	for i := range 12 {
+		at := back.Add(time.Duration(i+1) * time.Minute)
 		samples = append(samples, sample{device, at, behind(at), at})
 	}
 	return samples
@@ -83,8 +83,8 @@ func TestCorrection_ComesInSmallRecordsOfOneTopic(t *testing.T) {
 func TestCorrection_ReachesBackAWeekOrTenPeriods(t *testing.T) {
 	s := newSite(t, "")
 	s.receive(sample{"d", t0, behind(t0), t0}, sample{"d", t0.Add(2 * day), behind(t0.Add(2 * day)), t0.Add(2 * day)})
-	for i := range time.Duration(12) {
-		at := t0.Add(8*day + i*time.Minute)
+	for i := range 12 {
+		at := t0.Add(8*day + time.Duration(i)*time.Minute)
 		s.receive(sample{"d", at, behind(at), at})
 	}
 	s.want(14, 100, "true, but for the first", func(o outcome) bool { return o.endsTrue() == o.taken.After(t0) })

@@ -73,8 +73,8 @@ func (r simulation) transit() time.Duration {
 // every gives readings that are sent at once, by a crystal that is up to 20 ppm off.
 func (r simulation) every(period, length time.Duration, c deviceClock) (samples []sample) {
 	first, step := t0.Add(r.between(0, period)), period+time.Duration(float64(period)*(r.Float64()-0.5)*40e-6)
-	for i := range length / period {
-		taken := first.Add(i * step).Truncate(time.Millisecond)
+	for i := range int(length / period) {
+		taken := first.Add(time.Duration(i) * step).Truncate(time.Millisecond)
 		samples = append(samples, sample{taken: taken, shown: c(taken), arrived: taken.Add(r.transit())})
 	}
 	return samples
@@ -82,8 +82,8 @@ func (r simulation) every(period, length time.Duration, c deviceClock) (samples 
 
 // onGrid gives a right clock's readings at whole periods since midnight.
 func (r simulation) onGrid(period time.Duration, count int) (samples []sample) {
-	for i := range time.Duration(count) {
-		taken := t0.Truncate(day).Add(day + i*period)
+	for i := range count {
+		taken := t0.Truncate(day).Add(day + time.Duration(i)*period)
 		samples = append(samples, sample{taken: taken, shown: taken, arrived: taken.Add(r.transit())})
 	}
 	return samples
@@ -250,7 +250,7 @@ func (s *site) wantWindowsToMatch() {
 	for _, r := range s.ofType(event.TypeWindow) {
 		w := r.Window
 		k := key{w.Device, w.Start.Unix()}
-		if revisions[k]++; uint64(w.Revision) != revisions[k] {
+		if revisions[k]++; w.Revision != revisions[k] {
 			s.t.Fatalf("result %d of a window is %s", revisions[k], r.AppendJSON(nil))
 		}
 		if delete(got, k); w.Count > 0 {

@@ -15,9 +15,9 @@ import (
 
 // flush is a reading for each minute up to a time, sent from then on at a pace.
 func flush(device string, count int, end time.Time, pace time.Duration, c deviceClock) (samples []sample) {
-	for i := range time.Duration(count) {
-		taken := end.Add((i + 1 - time.Duration(count)) * time.Minute)
-		samples = append(samples, sample{device, taken, c(taken), end.Add((i + 1) * pace)})
+	for i := range count {
+		taken := end.Add(time.Duration(i+1-count) * time.Minute)
+		samples = append(samples, sample{device, taken, c(taken), end.Add(time.Duration(i+1) * pace)})
 	}
 	return samples
 }
