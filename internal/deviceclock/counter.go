@@ -54,10 +54,18 @@ func (d *Device) rebooted(s *sample) bool {
 	return s.time < d.lastTime || sleeper
 }
 
+// wakes reports the same short uptime as last time, from a board that starts again for each reading.
+func (d *Device) wakes(s *sample) bool {
+	uptime := d.uptimeAt(s.time)
+	return uptime < minute && (s.time-d.lastTime).abs() <= joinScatter && s.arrival-d.lastArrival > uptime+joinScatter
+}
+
 // factory is the date, in any year, at which a board's clock starts when it is not set.
 type factory struct {
 	date   millis // 0 until it is recognised
 	stalls uint8  // wakes in a row at which an old time had hardly moved
+	paced  uint8  // uploads in a row over which an old time has kept pace with true time
+	upload point  // the end of the last one
 }
 
 const (
@@ -71,9 +79,9 @@ func (d *Device) countsAsUnset(r *Reading) bool {
 	return r.has(isUnset) || d.factory.date != 0 && uptime >= -minute && uptime < age && age > staleAfter
 }
 
-// recogniseFactoryDate takes as a factory date an old time that comes again at each wake, or
-// one that starts in the first hour of a year long past. Old rows of a logger run
-// on from earlier ones, or lie on whole minutes.
+// recogniseFactoryDate takes as a factory date an old time that comes again at each wake, one
+// that starts at a New Year long past, or one that keeps pace with true time from years behind.
+// Old rows of a logger run on from earlier ones, or lie on whole minutes.
 func (d *Device) recogniseFactoryDate(r *Reading) {
 	f := &d.factory
 	age, step := r.arrival-r.time, r.time-d.lastTime
@@ -86,19 +94,34 @@ func (d *Device) recogniseFactoryDate(r *Reading) {
 	case r.arrival-d.lastArrival > step.abs()+usualDelay:
 		f.stalls = min(f.stalls+1, 2)
 	}
-	newYear := millisOf(time.Date(time.UnixMilli(int64(r.time)).UTC().Year(), 1, 1, 0, 0, 0, 0, time.UTC))
+	if d.seen && r.arrival-d.lastArrival >= uploadSpan {
+		f.endUpload(point{d.lastTime, d.lastArrival - d.lastTime})
+	}
+	newYear := millisOf(time.Date(time.UnixMilli(int64(r.time+furthestOff)).UTC().Year(), 1, 1, 0, 0, 0, 0, time.UTC))
 	runsOn := d.seen && step > 0 && step < day
+	starts := age > pastLastYear && !runsOn && r.time%minute != 0
 	switch {
-	case r.time-newYear < hour && (f.stalls > 0 || age > pastLastYear && !runsOn && r.time%minute != 0):
+	case r.time >= newYear && r.time-newYear < hour && (f.stalls > 0 || starts):
 		f.date = newYear
+	case r.time-newYear <= furthestOff && starts: // in some zone
+		f.date = r.time - r.time%zoneStep
 	case f.stalls == 2 && step < 0:
 		f.date = r.time - r.time%minute
+	case f.paced == 2 && age > pastLastYear:
+		f.date = r.time - reach
 	default:
 		return
 	}
-	if f.stalls > 0 { // the wakes so far were taken at their word
+	if f.stalls > 0 || f.paced > 0 { // the readings so far were taken at their word
 		d.doubt.due = dueNow
 	}
+}
+
+func (f *factory) endUpload(end point) {
+	if f.paced = min(f.paced+1, 2); (end.lag - f.upload.lag).abs() > (end.time-f.upload.time)/4 {
+		f.paced = 0
+	}
+	f.upload = end
 }
 
 // stray is the last reading, if its time made no sense beside the ones before it.
@@ -113,7 +136,7 @@ func (d *Device) isStray(s *sample, at Position) bool {
 	switch previous := d.stray; {
 	case !d.seen:
 		return false
-	case s.unset && !d.unset && d.factory.stalls == 0:
+	case s.unset && !d.unset && d.factory.stalls == 0 && d.factory.paced == 0:
 		if d.prompt > 0 || previous.at != 0 && previous.ahead < 0 {
 			return false
 		}

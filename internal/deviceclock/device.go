@@ -176,7 +176,7 @@ func (d *Device) learn(s *sample, at Position) finding {
 		d.doubt.due = dueNow
 	case found.kind == kindOK && !s.looksRight(d.floor.lag): // the scatter may yet shrink, and show it behind
 		d.Suspect(at)
-	default:
+	case !s.flushes: // a flush may only be passing the floor
 		d.explained()
 	}
 	return found

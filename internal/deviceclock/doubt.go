@@ -112,6 +112,9 @@ func (d *Device) Review(readings []Reading) {
 // Plan dates readings that have not been observed, each with the help of those after it.
 // It learns nothing. It reports whether they show the clock to be ahead.
 func (d Device) Plan(readings []Reading) (ahead bool) {
+	if len(readings) == 0 {
+		return false
+	}
 	d.doubt.from, d.doubt.due, d.trend.from, d.trend.runFrom, d.trend.current.from = 0, notDue, 0, 0, 0
 	d.stray.at = min(d.stray.at, 1)
 	sound := d.hindsightOf(readings).stamps

@@ -49,6 +49,8 @@ func (d *Device) Expects(r *Reading) bool {
 		return !s.unset && s.nearZero(s.lag)
 	case s.time == d.lastTime, wrongUnit(s.time-d.lastTime, s.arrival-d.lastArrival), d.standing.kind == kindOK && s.looksRight(s.lag):
 		return true
+	case s.unset && d.wakes(&s):
+		return true
 	case d.trend.known:
 		return s.nearZero(s.lag) || d.trend.uploads > 0 && d.trend.rate.fits(d.trend.last, point{s.time, s.lag}, &s)
 	}

@@ -112,8 +112,11 @@ func (h *hindsight) stepped(i int, offset millis) bool {
 		return false
 	case h.device.doubt.afterFloor && kept < moved, h.regular && (kept <= h.band || kept < moved/2 && !missed):
 		return true
+	case h.regular && st.Offset == 0 && kept <= h.period+h.band && kept < moved/3: // a batch gives its offset only to within a period
+		return true
 	}
-	return !h.isPeriod(step) && h.rules.nearZero(st.lag) && !h.rules.nearZero(offset) && h.endsUpload(i)
+	fresh := h.rules.nearZero(st.lag) || st.lag >= 0 && st.lag <= h.period+usualDelay && offset < -2*h.period
+	return !h.isPeriod(step) && fresh && !h.rules.nearZero(offset) && h.endsUpload(i)
 }
 
 // earlierOffset returns the offset before a step or reset that follows stamp i, or
@@ -124,7 +127,9 @@ func (h *hindsight) earlierOffset(i int) (offset millis, keep bool) {
 		return 0, true
 	}
 	offset = st.lag + st.sentAfter
-	inFlush := h.together(i-1) && !st.reset || h.together(i) && st.unset != h.stamps[i+1].unset
+	// An uptime and a true time that come as a pair are both of the present.
+	setInFlush := h.together(i) && st.unset != h.stamps[i+1].unset && (h.together(i-1) || h.together(i+1))
+	inFlush := h.together(i-1) && !st.reset || setInFlush
 	if h.period > 0 && inFlush {
 		offset = min(offset, h.stamps[i+1].corrected()-h.period-st.point.time)
 	} else if !st.unset {

@@ -71,6 +71,7 @@ func gcd(a, b millis) millis {
 type stamps struct {
 	fractional bool  // it has shown a fraction of a second
 	offMinute  uint8 // a bit for each of its last eight times that was not a whole minute
+	steady     uint8 // steps in a row like the one before
 	period     millis
 	lastStep   millis
 }
@@ -88,8 +89,15 @@ func (st *stamps) add(time, step millis) {
 	if step <= 0 {
 		return
 	}
-	if st.period == 0 || (step-st.lastStep).abs() <= step/20 {
-		st.period = step
+	if st.steady = min(st.steady+1, steadySteps); (step - st.lastStep).abs() > step/20 {
+		st.steady = 0
 	}
 	st.lastStep = step
+	missed := st.period > 0 && step > st.period && step%st.period == 0 // on a grid, with readings lost
+	if st.period == 0 || st.steady == steadySteps || st.steady > 0 && !missed {
+		st.period = step
+	}
 }
+
+// steadySteps is how long a multiple of the period must last, to be a new period.
+const steadySteps = 7

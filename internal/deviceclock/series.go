@@ -1,6 +1,9 @@
 package deviceclock
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // longestGlitch is how many absurd times in a row are passed over.
 const longestGlitch = 3
@@ -68,9 +71,10 @@ func (s *series) measure() {
 	s.regular = 3*usual >= 2*len(steps)
 }
 
-// dropAbsurd leaves out a few times that lie far outside their neighbours, or leap away at the end.
+// dropAbsurd leaves out a few times that lie far outside their neighbours, at either end too.
 func (s *series) dropAbsurd() {
-	all, slack := s.stamps, 3*s.period+s.band
+	slack := 3*s.period + s.band
+	all := s.stamps[leadingGlitch(s.stamps, slack):]
 	for range longestGlitch {
 		last := len(all) - 1
 		before := last - 1
@@ -94,6 +98,19 @@ func (s *series) dropAbsurd() {
 	}
 }
 
+// leadingGlitch returns how many of the first stamps are in the future, where none that follows comes near.
+func leadingGlitch(all []stamp, slack millis) int {
+	for n := 1; n <= longestGlitch && 2*n < len(all) && all[n-1].lag < -all[n-1].tolerance; n++ {
+		earliest := slices.MinFunc(all[:n], byTime).point.time
+		if slices.MaxFunc(all[n:], byTime).point.time < earliest-slack {
+			return n
+		}
+	}
+	return 0
+}
+
+func byTime(a, b stamp) int { return cmp.Compare(a.point.time, b.point.time) }
+
 // glitchAt returns how many of the next stamps are a detour, after which the time goes on from last.
 func glitchAt(last millis, next []stamp, slack millis) int {
 	for n := 1; n <= longestGlitch && n < len(next); n++ {
@@ -106,10 +123,11 @@ func glitchAt(last millis, next []stamp, slack millis) int {
 	return 0
 }
 
-// findResets tells an unset clock that has started again from readings that are sent again, or newest first.
+// findResets tells an unset clock that has started again from readings that are sent again,
+// newest first, or channel by channel.
 func (s *series) findResets(d *Device) {
 	var digests map[millis]uint16 // of the times since the last reset; made when first needed
-	since := 0
+	since, flushEnd := 0, 0
 	for i := 1; i < len(s.stamps); i++ {
 		st, step := &s.stamps[i], s.step(i-1)
 		st.reset = st.unset != s.stamps[i-1].unset
@@ -121,7 +139,13 @@ func (s *series) findResets(d *Device) {
 				digests[s.stamps[since].point.time] = s.stamps[since].digest
 			}
 			digest, again := digests[st.point.time]
-			st.reset = !again || digest != st.digest && d.uptimeAt(st.point.time) <= 2*s.period+minute
+			for flushEnd = max(flushEnd, i-1); s.together(flushEnd); {
+				flushEnd++
+			}
+			// Each channel runs up to the present, where the flush ends.
+			channel := s.regular && flushEnd-i >= longestGlitch && s.together(i-2) &&
+				(s.stamps[flushEnd].point.time-s.stamps[i-1].point.time).abs() <= s.period+s.band
+			st.reset = !channel && (!again || digest != st.digest && d.uptimeAt(st.point.time) <= 2*s.period+minute)
 		}
 		if st.reset {
 			digests, since = nil, i

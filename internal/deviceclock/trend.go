@@ -31,6 +31,7 @@ type trend struct {
 	first, last point
 	flushed     bool   // some of those were flushes
 	slip        millis // how far their arrivals have moved against true minutes
+	leap        millis // the most that the lag has moved between two of them
 	misses      uint8  // uploads in a row that a known trend did not predict
 
 	from, runFrom Position // of the readings since the lag was last flat, and of this run
@@ -98,13 +99,14 @@ func (t *trend) add(s *sample) {
 	}
 	between := next.time + next.lag - previous.time - previous.lag
 	t.slip += ((between+minute/2)%minute - minute/2).abs()
+	t.leap = max(t.leap, (next.lag - previous.lag).abs())
 	if t.uploads, t.flushed = t.uploads+1, t.flushed || t.current.flushed; t.uploads >= trendUploads {
 		t.judge(s)
 	}
 }
 
 func (t *trend) startRun(first point) {
-	t.first, t.uploads, t.flushed, t.slip, t.runFrom = first, 1, false, 0, t.current.from
+	t.first, t.uploads, t.flushed, t.slip, t.leap, t.runFrom = first, 1, false, 0, 0, t.current.from
 }
 
 func (t *trend) judge(s *sample) {
@@ -121,7 +123,7 @@ func (t *trend) judge(s *sample) {
 	if polled := t.slip <= millis(t.uploads)*3*second/2; polled || t.flushed {
 		beat += s.period
 	}
-	t.known = moved.abs() > beat
+	t.known = moved.abs()-t.leap > beat // one step across a long silence is no trend
 }
 
 // finding takes a reading as made at its arrival, unless it is clearly older.

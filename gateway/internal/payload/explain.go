@@ -92,7 +92,7 @@ func describe(s *Source, found *finding) string {
 	}
 	text := fmt.Sprintf("time from %s = %.60s, %s", place, found.value, describeSpelling(s, found.Parsed))
 	if found.Unset() {
-		text += "; the clock is not set, so arrival time is used"
+		text += "; the clock is not set, so arrival time is used for event_time"
 	}
 	return text
 }

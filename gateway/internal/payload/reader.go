@@ -154,7 +154,7 @@ func (r *reader) date(reading *sensor.Reading, found *finding) {
 		if found.Unset() {
 			reading.Flags = event.FlagClockUnset
 			if r.result.Problem == "" {
-				r.problem(fmt.Sprintf("the time %.60s in %s is an uptime or before 2001, so arrival time is used; "+
+				r.problem(fmt.Sprintf("the time %.60s in %s is an uptime or before 2001, so event_time is its arrival and corrected_time an estimate; "+
 					"if that is the device's clock, give it an NTP server", found.value, found.place()))
 			}
 			return

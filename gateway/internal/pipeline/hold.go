@@ -26,6 +26,7 @@ type hold struct {
 	trusted  bool          // the present is known well enough
 	gaveUp   bool          // messages flow until it is again
 	released buffer.Offset // inbox entries before this one may go
+	upTo     clock.Stamp   // when that was so
 }
 
 // conditions are what a hold goes by.
@@ -50,7 +51,7 @@ func (h *hold) update(c conditions) (gaveUp bool) {
 		h.gaveUp, gaveUp = true, true
 	}
 	if h.flowing() || c.answers != h.answers {
-		h.released, h.answers = c.inboxEnd, c.answers
+		h.released, h.upTo, h.answers = c.inboxEnd, c.now, c.answers
 	}
 	return gaveUp
 }

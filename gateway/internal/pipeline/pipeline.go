@@ -98,6 +98,8 @@ func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
 	// The present may move the watermark only when all that came before it is settled.
 	if live && p.Idle() {
 		busy = p.tick(now)
+	} else if first >= p.hold.released && !p.hold.flowing() && p.settler.Waits() {
+		p.settler.Pass(p.Keeper.Date(p.hold.upTo)) // each slow answer takes time that far
 	}
 	return p.catchUp() || busy
 }

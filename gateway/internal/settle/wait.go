@@ -194,9 +194,12 @@ func (s *Settler) EndWaits(ended bool) {
 // prolongWaits lets devices come back and finish, after a time in which the gateway took no messages.
 func (s *Settler) prolongWaits() {
 	for _, q := range s.waits.queues {
-		q.ends = max(q.ends, s.restUntil)
+		q.began, q.ends = s.age, max(q.ends, s.restUntil)
 	}
 }
+
+// Waits reports whether any message does.
+func (s *Settler) Waits() bool { return len(s.waits.queues) > 0 }
 
 // Next returns the waiting message that is to be released now, if there is one. They
 // come in the order of their tickets, so that the store reads each of its blocks once.

@@ -41,9 +41,8 @@ func (s *Settler) follow(d *device, flags event.Flags, at, arrival time.Time) {
 	}
 }
 
-// Tick appends the records that are due at a date: window results, and then the
-// watermark that covers them. It returns true if it has more to do at once.
-func (s *Settler) Tick(date clock.Date, out Output) (more bool) {
+// Pass lets time pass for the flushes that wait. It leaves the watermark where it is.
+func (s *Settler) Pass(date clock.Date) {
 	known, resuming := rankOf(s.date.Quality), s.resuming
 	s.pass(date)
 	if s.date = date; rankOf(date.Quality) > known {
@@ -53,6 +52,12 @@ func (s *Settler) Tick(date clock.Date, out Output) (more bool) {
 		s.prolongWaits()
 	}
 	s.endWaits()
+}
+
+// Tick appends the records that are due at a date: window results, and then the
+// watermark that covers them. It returns true if it has more to do at once.
+func (s *Settler) Tick(date clock.Date, out Output) (more bool) {
+	s.Pass(date)
 	if s.unproven && s.verified && s.watermark.After(s.now) {
 		s.reset(date, out)
 	}

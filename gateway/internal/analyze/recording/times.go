@@ -80,7 +80,7 @@ func (r *reader) date(reading *sensor.Reading, text string, arrival time.Time) e
 	r.sawEventTime, reading.Clock, reading.Local = true, parsed.Clock(), parsed.Local
 	if parsed.Unset() {
 		reading.Flags = event.FlagClockUnset
-		r.note("unset", "%s %.60q is an uptime or before 2001, so this row and others like it take their arrival time and the flag clock_unset",
+		r.note("unset", "%s %.60q is an uptime or before 2001, so this row and others like it take their arrival as event_time, and the flag clock_unset",
 			r.Columns.name(eventColumn), text)
 		return nil
 	}
