@@ -98,7 +98,7 @@ func newAnalysis(base *config.Config, options Options, out io.Writer) *analysis 
 		cfg: &cfg, scratch: newScratch(), out: bufio.NewWriterSize(out, 64<<10),
 		console: &console{remarks: cmp.Or(options.Remarks, io.Discard), terminal: options.Progress, size: options.Size},
 	}
-	a.settler = settle.New(a.cfg.Settling(), a.scratch.table, &a.log)
+	a.settler = settle.New(a.cfg.Settling(), a.scratch.table, history{&a.log, a.scratch.table})
 	a.settler.Resume()
 	if !options.JSON {
 		a.report = newReport(a.cfg.Settling(), a.settler, cmp.Or(options.Limit, defaultLimit))
@@ -173,12 +173,20 @@ func (a *analysis) settle(m *sensor.Message, parsed sensor.Parsed, date clock.Da
 }
 
 func (a *analysis) tick(date clock.Date) error {
-	for a.settler.Tick(date, a) {
+	if err := a.repeat(func() bool { return a.settler.Tick(date, a) }); err != nil {
+		return err
+	}
+	return a.release()
+}
+
+// repeat does some work until it has no more to do.
+func (a *analysis) repeat(step func() (more bool)) error {
+	for step() {
 		if err := a.check(); err != nil {
 			return err
 		}
 	}
-	return a.release()
+	return nil
 }
 
 // check keeps memory within its bound, and returns the first failure.
@@ -195,11 +203,12 @@ func (a *analysis) finish(ctx context.Context) error {
 	if err := a.release(); err != nil {
 		return err
 	}
-	for more := true; more; {
-		more = a.settler.Finish(a)
-		if err := cmp.Or(a.check(), ctx.Err()); err != nil {
-			return err
-		}
+	// Only now are all corrections of a gateway's own records known.
+	err := a.repeat(func() bool {
+		return ctx.Err() == nil && (a.settler.Redate(a) || a.settler.Correct(a) || a.settler.Finish(a))
+	})
+	if err = cmp.Or(err, a.check(), ctx.Err()); err != nil {
+		return err
 	}
 	a.own.remark(a.console)
 	if a.report == nil {

@@ -22,7 +22,7 @@ type evidence struct {
 }
 
 func (c clocks) add(r *sensor.Reading, arrival time.Time) {
-	corrected := !r.Corrected.Equal(r.Time)
+	corrected := !r.Corrected.Equal(r.Time) && !r.Clock.IsZero()
 	if r.Flags&event.FlagFuture == 0 && !corrected && !r.Clock.IsZero() {
 		return
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
 )
@@ -13,8 +12,8 @@ import (
 type correction struct{ at, from event.Offset }
 
 type finalTime struct {
-	time time.Time
-	by   event.Offset
+	event.CorrectedReading
+	by event.Offset
 }
 
 // addFinalTimes goes through the log once more, now that no correction can follow.
@@ -27,7 +26,7 @@ func (r *report) addFinalTimes(ctx context.Context, log *entries) error {
 			if e := log.EntryAt(r.corrections[0].at); e != nil {
 				for _, c := range e.Correction.Readings {
 					if final[c.ID].by < e.Offset {
-						final[c.ID] = finalTime{c.CorrectedTime, e.Offset}
+						final[c.ID] = finalTime{c, e.Offset}
 					}
 				}
 			}
@@ -37,14 +36,16 @@ func (r *report) addFinalTimes(ctx context.Context, log *entries) error {
 			return err
 		}
 		for i := range e.Readings {
-			reading := &e.Readings[i]
+			reading, arrival := &e.Readings[i], e.At
 			if found, ok := final[e.IDOf(i)]; ok {
 				delete(final, e.IDOf(i))
-				reading.Corrected = found.time
+				if reading.Corrected = found.CorrectedTime; found.Clock != "" {
+					arrival = found.IngestTime
+				}
 				r.corrected++
 			}
-			r.clocks.add(reading, e.At)
-			times := threeTimes{r.watermark.TimeOf(reading), e.At, from.processing}
+			r.clocks.add(reading, arrival)
+			times := threeTimes{r.watermark.TimeOf(reading), arrival, from.processing}
 			for _, c := range r.comparisons {
 				if c.spec.Takes(e.Message.Topic, reading.Payload) {
 					c.addReading(sighting{from.line, reading.Device, reading.ID, times})

@@ -59,14 +59,10 @@ func (es *entries) at(number uint64) (*store.Entry, origin) {
 	return e, from
 }
 
-// EntryAt implements settle.History.
 func (es *entries) EntryAt(offset event.Offset) *store.Entry {
 	e, _ := es.at(uint64(offset))
 	return e
 }
-
-// Date implements settle.History. A recording's arrivals are never known better.
-func (*entries) Date(clock.Stamp) clock.Date { return clock.Date{} }
 
 // offer settles a message, or keeps it until its flush has ended.
 func (a *analysis) offer(m *sensor.Message, parsed sensor.Parsed, date clock.Date) {
@@ -77,7 +73,7 @@ func (a *analysis) offer(m *sensor.Message, parsed sensor.Parsed, date clock.Dat
 	}
 }
 
-// release settles the flushes that have ended.
+// release settles the flushes that have ended, and makes the corrections that are due.
 func (a *analysis) release() error {
 	defer func(row origin) { a.origin = row }(a.origin)
 	for ticket, ready := a.settler.Next(); ready; ticket, ready = a.settler.Next() {
@@ -90,5 +86,5 @@ func (a *analysis) release() error {
 			return err
 		}
 	}
-	return nil
+	return a.repeat(func() bool { return a.settler.Correct(a) })
 }

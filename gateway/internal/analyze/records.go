@@ -29,6 +29,10 @@ type ownRecords struct {
 
 // reread settles the message that a record came from, under the current configuration.
 func (a *analysis) reread(record *event.Record) error {
+	if record.Correction != nil {
+		noteArrivals(a.scratch.table, record)
+		return nil
+	}
 	old, own := &record.Reading, &a.own
 	own.gateway = cmp.Or(own.gateway, record.Gateway)
 	own.severalGateways = own.severalGateways || record.Gateway != own.gateway
@@ -45,15 +49,15 @@ func (a *analysis) reread(record *event.Record) error {
 	case source.Ignore:
 		own.ignored++
 	default:
-		return a.settleAgain(old, source)
+		return a.settleAgain(old, stampOf(record.Gateway, record.ID), source)
 	}
 	return nil
 }
 
-func (a *analysis) settleAgain(old *event.Reading, source *payload.Source) error {
+func (a *analysis) settleAgain(old *event.Reading, stamp clock.Stamp, source *payload.Source) error {
 	retained := old.Flags&event.FlagRetained != 0
 	message := sensor.Message{
-		Topic: old.Topic, Payload: old.Message, ClientID: unknownClient,
+		Topic: old.Topic, Payload: old.Message, ClientID: unknownClient, Stamp: stamp,
 		Retain: retained, Subscribed: retained, Queued: old.Flags&event.FlagQueued != 0,
 	}
 	parsed := source.Parse(&message, old.IngestTime, a.readings[:0])

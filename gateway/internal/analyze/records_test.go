@@ -100,3 +100,15 @@ size = "1m"`
 	_, notes = analyzed(t, "[[source]]\ntopic = \"csv\"\nignore = true", headless, Options{})
 	mustSay(t, notes, "left out 1 reading of split messages", "left out 1 message whose source has ignore")
 }
+
+func TestRecords_KeepTheArrivalsThatNTPCorrected(t *testing.T) {
+	const head = `"gateway":"barn-7","device":"door"`
+	input := `{"type":"reading","id":"k3-1","offset":1,` + head + `,"topic":"door","event_time":"2026-06-28T10:00:00Z","corrected_time":"2026-06-28T10:00:00Z",` +
+		`"ingest_time":"2026-06-28T10:00:00Z","clock":"unverified","payload":1}` + "\n" +
+		`{"type":"correction","id":"k3-2","offset":2,` + head +
+		`,"readings":[{"id":"k3-1","corrected_time":"2026-07-01T10:00:00Z","ingest_time":"2026-07-01T10:00:00Z","clock":"recovered"}]}` + "\n"
+	const want = `"readings":[{"id":"analyze-1","corrected_time":"2026-07-01T10:00:00.000Z","ingest_time":"2026-07-01T10:00:00.000Z","clock":"recovered"}]`
+	if output, _ := analyzed(t, "", input, Options{JSON: true}); !strings.Contains(output, want) {
+		t.Errorf("got\n%s", output)
+	}
+}

@@ -65,6 +65,19 @@ func TestFlush_LargerThanTheBufferStillDrains(t *testing.T) {
 	}
 }
 
+func TestFlush_EndsWithASlowAnswerWhileTheHoldGoesOn(t *testing.T) {
+	s := newSite(t, "[clock]\nhold='forever'"+uplinkNamed("up"))
+	s.maxError = time.Nanosecond
+	s.crash()
+	s.putText("logger", `{"ts":100}`)
+	s.pass(time.Minute)
+	s.sync()
+	s.drain("up")
+	if _, holding := s.Report(); !holding || len(s.readings("up")) != 1 {
+		t.Errorf("holding %v, and %d readings are out", holding, len(s.readings("up")))
+	}
+}
+
 func TestWitnesses_DateABootWithNoNTP(t *testing.T) {
 	s := newSite(t, uplinkNamed("up", "types=['all']"))
 	s.sync()

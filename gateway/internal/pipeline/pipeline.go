@@ -120,7 +120,7 @@ func (p *Pipeline) parse(m *sensor.Message) (sensor.Parsed, clock.Date) {
 	return parsed, date
 }
 
-// catchUp settles the flushes that have ended, and then corrects what left before NTP answered.
+// catchUp settles the flushes that have ended, and then corrects earlier readings, a little at a time.
 func (p *Pipeline) catchUp() (more bool) {
 	if p.space.Full { // what waits keeps files from being deleted
 		p.settler.EndWaits(false)
@@ -133,7 +133,7 @@ func (p *Pipeline) catchUp() (more bool) {
 			if !p.redeem(ticket) {
 				return false
 			}
-		} else if p.space.Full || !p.settler.Redate(&p.out) {
+		} else if p.space.Full || !p.settler.Correct(&p.out) && !p.settler.Redate(&p.out) {
 			return false
 		}
 		if allowed.Spent() {

@@ -41,6 +41,7 @@ type site struct {
 	dir       string
 	cfg       *config.Config
 	ntp       *firmwaresim.NTPServer
+	maxError  time.Duration // zero for the default
 	reachable bool
 	acked     int
 	log       bytes.Buffer
@@ -89,7 +90,7 @@ func (s *site) start() {
 	s.must(err)
 	saved, err := stored.Load(ClockKey)
 	s.must(err)
-	keeper := clock.NewKeeper(clock.Config{Servers: []string{s.ntp.Addr()}, System: &s.machine, Logger: log}, append(saved, buffer.Change{})[0].Value)
+	keeper := clock.NewKeeper(clock.Config{Servers: []string{s.ntp.Addr()}, MaxError: s.maxError, System: &s.machine, Logger: log}, append(saved, buffer.Change{})[0].Value)
 	s.Pipeline, err = Open(Config{
 		Store: stored, Keeper: keeper, Sources: s.cfg.Sources, Settings: s.cfg.Settling(),
 		Hold: Hold{Limit: s.cfg.Clock.Hold, Forever: s.cfg.Clock.HoldForever}, Reachable: func() bool { return s.reachable }, Logger: log,

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidemark-iot/tidemark/clock"
 )
 
 var seeds = flag.Int("seeds", 1, "how many seeds each kind of device runs with")
@@ -57,6 +60,15 @@ func rightKinds() []kind {
 	return append(kinds,
 		kind{"joins Wi-Fi at each wake", 100, func(r simulation) []sample {
 			return r.delayed(r.every(10*time.Minute, day, deviceClock(right).in(time.Second)), 3*time.Second, 4*time.Second)
+		}},
+		kind{"a meter that loses one in five", 100, func(r simulation) []sample {
+			samples := r.delayed(r.onGrid(15*time.Minute, 300), 15*time.Minute+time.Second, 15*time.Minute+2*time.Second)
+			return append(samples[:2], slices.DeleteFunc(samples[2:], func(sample) bool { return r.IntN(5) == 0 })...)
+		}},
+		kind{"congested before an outage", 100, func(r simulation) []sample {
+			samples := r.buffered(r.every(time.Minute, 15*time.Hour, right), t0.Add(2*time.Hour), t0.Add(13*time.Hour))
+			r.delayed(samples[112:120], 3*time.Minute, 3*time.Minute+5*time.Second)
+			return samples
 		}},
 		kind{"behind a relay", 100, func(r simulation) []sample {
 			delay := r.between(2*time.Second, 9*time.Second)
@@ -125,6 +137,13 @@ func wrongKinds() []kind {
 				first, second := cut.Add(r.between(time.Hour, 90*time.Minute)), cut.Add(r.between(2*time.Hour, 3*time.Hour))
 				return unsetSince(t0.Add(-11*day)).then(first, unsetSince(first)).then(second, unsetSince(second))
 			})},
+			{"backlog, behind until it is set", 99, backlog(time.Hour, time.Minute, func(r simulation, cut, _ time.Time) deviceClock {
+				return offBy(-r.wrongness().Truncate(time.Minute)).then(cut.Add(time.Hour), right)
+			})},
+			{"backlog, uptime with a watchdog", 99, func(r simulation) []sample {
+				half := t0.Add(3 * time.Hour)
+				return r.buffered(r.every(time.Minute, 7*time.Hour, unsetSince(t0).then(half, unsetSince(half))), t0, half.Add(3*time.Hour))
+			}},
 			summerTime("summer time ends", 2*time.Hour, -time.Hour),
 			summerTime("summer time starts in the west", -6*time.Hour, time.Hour),
 			{"saved time after a power cut", 99, func(r simulation) []sample {
@@ -137,6 +156,9 @@ func wrongKinds() []kind {
 			{"factory date, running on", 99, func(r simulation) []sample {
 				return r.every(15*time.Minute, day, startedAt(t0, factory(r)).in(time.Second))
 			}},
+			{"backlog, factory date in local time", 99, backlog(0, time.Minute, func(r simulation, _, _ time.Time) deviceClock {
+				return startedAt(t0, factory(r).Add(time.Duration(r.IntN(20)-10)*time.Hour))
+			})},
 			{"factory date at each wake", 99, func(r simulation) []sample {
 				date := factory(r)
 				return r.every(15*time.Minute, day, func(time.Time) time.Time {
@@ -157,6 +179,70 @@ func wrongKinds() []kind {
 			rc("RC clock, slow, in batches", 90, -1, sleeper{batch: 5}),
 		},
 	)
+}
+
+// hourly has a device upload once an hour, just after a reading.
+func hourly(r simulation, length time.Duration, c deviceClock) []sample {
+	samples := r.every(time.Minute, length, c)
+	for batch := range slices.Chunk(samples, 60) {
+		r.sentAt(batch, func(time.Time) time.Time { return batch[len(batch)-1].taken.Add(2 * time.Second) })
+	}
+	return samples
+}
+
+func TestClocks_AJumpBetweenBatchesLeavesEarlierOnesAlone(t *testing.T) {
+	for _, by := range []time.Duration{7 * time.Minute, time.Hour, 5 * time.Hour} {
+		s, jump := newSite(t, byCorrectedTime), t0.Add(day+20*time.Minute)
+		s.play(named("d", hourly(seeded(1, 1), 36*time.Hour, deviceClock(right).then(jump, offBy(by)))))
+		s.want(36*60, 100, fmt.Sprint("true around a jump of ", by), func(o outcome) bool {
+			return o.endsTrue() && (o.taken.After(jump) || o.untouched())
+		})
+	}
+}
+
+func TestClocks_BatchesThatKeepPaceFromYearsBehindAreUnset(t *testing.T) {
+	s := newSite(t, byCorrectedTime)
+	s.play(named("d", hourly(seeded(1, 1), 8*time.Hour, offBy(-2000*day))))
+	s.want(8*60, 100, "true in the end", outcome.endsTrue)
+	s.wantWindowsToMatch()
+}
+
+// Whatever devices send, and whenever the gateway crashes or loses NTP, each reading is settled once.
+func TestProperty_AnyMixOfClocksIsSettledOnce(t *testing.T) {
+	kinds := slices.Concat(rightKinds(), wrongKinds())
+	for seed := range 12 * *seeds {
+		r, s := seeded(seed, 0), newSite(t, byCorrectedTime+"[[source]]\ntopic='#'\ndevice='{payload.name}'")
+		var samples []sample
+		for i := range 6 { // two kinds share each name, and RC clocks come last in the list
+			some := kinds[max(r.IntN(len(kinds)), len(kinds)-1-6*i)].samples(r)
+			samples = byArrival(samples, named(fmt.Sprint("d", min(i, 4)), some[:min(len(some), 150)]))
+		}
+		samples = slices.DeleteFunc(samples, func(p sample) bool { return p.arrived.After(t0.Add(5 * day)) })
+		for _, p := range samples {
+			s.wait(p.arrived.Sub(s.now), time.Hour)
+			payload := fmt.Sprintf(`{"name":%q,%s`, p.device, p.payload()[1:])
+			switch r.IntN(100) {
+			case 0:
+				s.crash()
+			case 1:
+				s.checkpoint()
+			case 2:
+				s.quality = clock.Unverified
+				s.crash()
+			case 3, 4, 5, 6:
+				s.quality = clock.Synced
+			case 7, 8, 9, 10:
+				payload = strings.Replace(payload, `"ts"`, `"note"`, 1)
+			}
+			s.offer(fmt.Sprint("topic/", r.IntN(2)), payload)
+		}
+		s.quality = clock.Synced
+		s.play(nil)
+		s.want(len(samples), 100, "dated by their arrival at the latest", func(o outcome) bool { return !o.final.After(o.IngestTime.Add(nearEnough)) })
+		if s.wantWindowsToMatch(); t.Failed() {
+			t.Fatalf("seed %d", seed)
+		}
+	}
 }
 
 // eachKind runs a few devices of each kind together, once straight through and once with crashes.

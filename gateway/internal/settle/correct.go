@@ -12,38 +12,11 @@ import (
 )
 
 const (
-	// So many readings stay under 128 KiB as JSON, the least that cloud brokers take.
-	readingsPerCorrection = 500
+	// So many readings make a short step, and stay well under the 128 KiB that some cloud brokers take.
+	readingsPerCorrection = 250
 	// maxHindsight is how many of one device's readings are dated together.
 	maxHindsight = 100_000
 )
-
-// review dates a device's earlier readings by what has been learnt since, if that is due.
-// Those from planned on were dated with all of it already.
-func (s *Settler) review(d *device, planned event.Offset, out Output) {
-	position, after, due := d.clock.Due()
-	if !due {
-		return
-	}
-	from := event.Offset(position)
-	if s.history == nil || planned != 0 && from >= planned {
-		d.clock.Reviewed(0)
-		return
-	}
-	var list earlier
-	s.eachPast(d, from, func(p *past) bool {
-		if !verified(p.arrival.Quality) || p.arrival.Time.Before(after) {
-			return false
-		}
-		if p.Flags&event.FlagRetained == 0 && s.judges(p) {
-			list.add(s, p, p.arrival)
-		}
-		return len(list.places) < maxHindsight
-	})
-	list.reverse()
-	d.clock.Review(list.readings)
-	d.clock.Reviewed(s.correct(d, &list, out))
-}
 
 // judges reports whether a past reading's time is from a clock that may be corrected.
 func (s *Settler) judges(p *past) bool {
@@ -85,10 +58,11 @@ func (l *earlier) reverse() {
 	slices.Reverse(l.readings)
 }
 
-// correct appends corrections for the readings whose times have changed, revises their
-// windows, and returns how many they are.
+// correct takes a record's worth of readings off the list. It appends corrections for those whose
+// times have changed, revises their windows, and returns how many they are.
 func (s *Settler) correct(d *device, list *earlier, out Output) (count int) {
-	revision, readings := s.windows.Revise(), list.readings
+	revision, places := s.windows.Revise(), list.places[:min(len(list.places), readingsPerCorrection)]
+	list.places = list.places[len(places):]
 	var c store.Correction
 	var topic string
 	flush := func() {
@@ -100,10 +74,10 @@ func (s *Settler) correct(d *device, list *earlier, out Output) (count int) {
 			count, c = count+len(c.Readings), store.Correction{}
 		}
 	}
-	for _, p := range list.places {
+	for _, p := range places {
 		var offset deviceclock.Offset
 		if p.judged {
-			offset, readings = readings[0].Offset, readings[1:]
+			offset, list.readings = list.readings[0].Offset, list.readings[1:]
 		}
 		e := s.history.EntryAt(p.offset)
 		if e == nil {
@@ -115,14 +89,16 @@ func (s *Settler) correct(d *device, list *earlier, out Output) (count int) {
 		}
 		s.move(revision, e, r, was)
 		// An uplink with a filter gets the corrections of its own topics.
-		if next := e.Message.Topic; next != topic || len(c.Readings) == readingsPerCorrection {
+		if next := e.Message.Topic; next != topic {
 			flush()
 			topic = next
 		}
 		c.Readings, c.Was = append(c.Readings, r), append(c.Was, was)
 	}
 	flush()
-	s.recount(revision, d)
+	if count > 0 && s.recounting != nil && s.recounting.Device == d.name {
+		s.recounting = nil // it starts again
+	}
 	revision.Finish(s.age, func(result *event.Window) {
 		out.Append(notice(store.Entry{Type: event.TypeWindow, Window: result}, s.date))
 	})
@@ -151,19 +127,6 @@ func (s *Settler) move(revision *window.Revision, e *store.Entry, to event.Corre
 	}
 }
 
-// recount offers the device's readings to the windows that need them. None arrived long before its time.
-func (s *Settler) recount(revision *window.Revision, d *device) {
-	since, stale := revision.Stale()
-	if !stale {
-		return
-	}
-	since = since.Add(-s.settings.SkewTolerance - time.Minute)
-	s.eachPast(d, 0, func(p *past) bool {
-		tooEarly := verified(p.arrival.Quality) && p.arrival.Time.Before(since)
-		return revision.Recount(p.entry.Message.Topic, p.Reading, p.corrected) && !tooEarly
-	})
-}
-
 func (s *Settler) replayCorrection(e *store.Entry) {
 	c := e.Correction
 	d := s.devices.byName[c.Device]
@@ -178,5 +141,4 @@ func (s *Settler) replayCorrection(e *store.Entry) {
 			s.move(revision, held, r, was)
 		}
 	}
-	s.recount(revision, d)
 }

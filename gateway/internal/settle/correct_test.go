@@ -68,7 +68,7 @@ func TestCorrection_ComesInSmallRecordsOfOneTopic(t *testing.T) {
 		if e.Correction == nil {
 			continue
 		}
-		if n := len(e.Correction.Readings); n > 500 {
+		if n := len(e.Correction.Readings); n > 250 {
 			t.Errorf("one record has %d readings", n)
 		}
 		for _, r := range e.Correction.Readings {
@@ -128,6 +128,16 @@ func TestCorrection_AClockThatFlapsCannotFloodTheLog(t *testing.T) {
 	}
 }
 
+func TestCorrection_BatchesDoNotEachMoveAllBeforeThem(t *testing.T) {
+	for name, c := range map[string]deviceClock{"unset": unset, "ahead": ahead} {
+		s, r := newSite(t, ""), seeded(1, 1)
+		samples := r.sentAt(r.every(61*time.Second, 4*day, c), func(t time.Time) time.Time { return t.Truncate(time.Hour).Add(time.Hour) })
+		if s.play(named("d", samples)); s.corrected() > len(samples)*3/2 {
+			t.Errorf("%s: %d corrections of %d readings", name, s.corrected(), len(samples))
+		}
+	}
+}
+
 func TestAbsurdTimes_ChangeNoOtherReading(t *testing.T) {
 	absurd := []time.Time{time.Date(2036, 2, 7, 6, 28, 16, 0, time.UTC), time.Date(4020, 1, 1, 0, 0, 0, 0, time.UTC), time.Unix(0, 0), time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC)}
 	for name, c := range map[string]deviceClock{"right": right, "ahead": ahead, "behind": behind, "unset": unset} {
@@ -148,6 +158,35 @@ func TestAbsurdTimes_ChangeNoOtherReading(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestAbsurdTimes_AtTheStartOfAFirstFlush(t *testing.T) {
+	for _, by := range []time.Duration{12 * time.Hour, 3650 * day} {
+		s, samples := newSite(t, ""), flush("d", 60, back, time.Millisecond, right)
+		samples[0].shown = samples[0].shown.Add(by)
+		s.play(samples)
+		s.want(60, 100, "left alone", func(o outcome) bool { return o.untouched() || o.taken.Equal(samples[0].taken) })
+	}
+}
+
+func TestCorrection_ComesInShortStepsAndGoesOnAfterACrash(t *testing.T) {
+	for crashAt := range 25 {
+		s := newSite(t, byCorrectedTime)
+		s.paused = true
+		s.receive(slowlyFound("d", 400)...)
+		for step := range crashAt {
+			s.read = 0
+			if s.Correct(s); s.read > 260 {
+				t.Fatalf("step %d read %d entries", step, s.read)
+			}
+		}
+		s.checkpoint()
+		s.paused = false
+		s.crash()
+		s.play(nil)
+		s.want(412, 100, "true in the end", outcome.endsTrue)
+		s.wantWindowsToMatch()
 	}
 }
 
@@ -179,6 +218,11 @@ func TestRedate_WhatLeftBeforeNTPAnswered(t *testing.T) {
 				if was := s.EntryAt(c.ID.Offset); c.Clock != event.Recovered || !c.IngestTime.Equal(was.At.Add(slow)) {
 					t.Fatalf("%+v for an arrival at %v", c, was.At)
 				}
+			}
+		}
+		for _, d := range s.Report().Devices {
+			if d.LastSeen.Before(t0) {
+				t.Errorf("%s was last seen at %v", d.Name, d.LastSeen)
 			}
 		}
 		s.crash()

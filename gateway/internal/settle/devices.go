@@ -39,6 +39,7 @@ type device struct {
 	last    event.Offset // of its latest reading or correction
 	undated event.Offset // of its first reading that NTP has yet to date; 0 if there is none
 	overdue bool         // its flush outlasted the wait
+	listed  bool         // for a review
 
 	rank   int // in the heap, or -1 while it counts for nothing
 	recent *list.Element
@@ -101,9 +102,9 @@ func (ds *devices) touch(e *store.Entry, r *sensor.Reading, age time.Duration) *
 	return d
 }
 
-// review drops what was learnt under time settings that have since changed. It
+// unlearnChanged drops what was learnt under time settings that have since changed. It
 // goes by topic, because one device's topics may have different sources.
-func (ds *devices) review(timing func(topic string) sensor.Timing) {
+func (ds *devices) unlearnChanged(timing func(topic string) sensor.Timing) {
 	for _, d := range ds.byName {
 		if d.topic != "" && timing(d.topic).Settings != d.settings {
 			ds.unlearn(d)

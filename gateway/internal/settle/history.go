@@ -36,32 +36,55 @@ func (d *device) link(offset event.Offset) (previous event.Offset) {
 	return previous
 }
 
-// eachPast visits a device's readings from the newest back to an offset, until visit returns
-// false. It follows the links from entry to entry, so other devices' entries cost it little.
-func (s *Settler) eachPast(d *device, from event.Offset, visit func(*past) bool) {
-	later := amendments{byID: map[event.ID]amendment{}}
-	for at := d.last; at >= max(from, 1); {
-		later.load(s.history, at)
-		e, previous := s.history.EntryAt(at), event.Offset(0)
-		switch {
-		case e == nil || e.Copy != nil:
-		case e.Correction != nil && e.Correction.Device == d.name:
-			later.note(e)
-			previous = e.Correction.Previous
-		default:
-			for i := len(e.Readings) - 1; i >= 0; i-- {
-				if r := &e.Readings[i]; r.Device == d.name {
-					if previous = r.Previous; !visit(later.apply(e, i)) {
-						return
-					}
-				}
+// stepEntries is how many entries one step of slow work reads. Among many devices, each
+// costs a block of the log, and acks wait meanwhile.
+const stepEntries = 128
+
+// walk goes through a device's readings, from the newest back. It follows the links
+// from entry to entry, so it reads none of another device. The zero value has ended.
+type walk struct {
+	device   string
+	at, from event.Offset
+	later    amendments
+}
+
+func (d *device) walkBack(from event.Offset) walk {
+	return walk{device: d.name, at: d.last, from: from, later: amendments{byID: map[event.ID]amendment{}}}
+}
+
+// step visits some more readings, and reports whether any are left. The walk ends when visit returns false.
+func (w *walk) step(history History, visit func(*past) bool) (more bool) {
+	for range stepEntries {
+		if w.at < max(w.from, 1) {
+			return false
+		}
+		if previous := w.visitEntry(history, visit); previous == 0 || previous >= w.at {
+			w.at = 0
+		} else {
+			w.at -= previous
+		}
+	}
+	return true
+}
+
+func (w *walk) visitEntry(history History, visit func(*past) bool) (previous event.Offset) {
+	w.later.load(history, w.at)
+	e := history.EntryAt(w.at)
+	switch {
+	case e == nil || e.Copy != nil:
+		return 0
+	case e.Correction != nil && e.Correction.Device == w.device:
+		w.later.note(e)
+		return e.Correction.Previous
+	}
+	for i := len(e.Readings) - 1; i >= 0; i-- {
+		if r := &e.Readings[i]; r.Device == w.device {
+			if previous = r.Previous; !visit(w.later.apply(e, i)) {
+				return 0
 			}
 		}
-		if previous == 0 || previous >= at {
-			return
-		}
-		at -= previous
 	}
+	return previous
 }
 
 // amendments are the corrections that a walk back has passed. Each is read only

@@ -11,8 +11,8 @@ import (
 const (
 	// An estimate of the time rises while its devices send their backlogs, so it is given this long.
 	estimateRest = time.Minute
-	// redateStep is how many readings one call of Redate takes, and then the rest of their flush.
-	redateStep = 10_000
+	// So many readings are dated together, and then the rest of their flush.
+	redatePage = 10_000
 )
 
 // redating is the work of correcting the readings that were settled before the time was known.
@@ -20,6 +20,16 @@ type redating struct {
 	wanted  bool // the time is known better than it was
 	after   time.Duration
 	devices []string // still to do
+	current *redate
+}
+
+// redate is one device's part of that. It is not saved: after a crash, what is corrected is passed over.
+type redate struct {
+	*device
+	walk            walk
+	walking         bool
+	gathered, dated earlier
+	reached         time.Time // the arrival of the last reading gathered
 }
 
 func rankOf(quality clock.Quality) int {
@@ -32,11 +42,11 @@ func rankOf(quality clock.Quality) int {
 }
 
 // Redate corrects some of the readings that left before NTP answered, or before
-// devices gave an estimate. It returns true if it has more to do.
-func (s *Settler) Redate(out Output) (more bool) {
+// devices gave an estimate. It returns false if there was nothing to do.
+func (s *Settler) Redate(out Output) (worked bool) {
 	r := &s.redating
 	if r.wanted && s.age >= r.after && s.history != nil {
-		r.wanted, r.devices = false, nil
+		*r = redating{}
 		for name, d := range s.devices.byName {
 			if d.undated != 0 {
 				r.devices = append(r.devices, name)
@@ -47,39 +57,56 @@ func (s *Settler) Redate(out Output) (more bool) {
 	if len(r.devices) == 0 {
 		return false
 	}
-	if d := s.devices.byName[r.devices[0]]; d == nil || s.redate(d, out) {
-		r.devices = r.devices[1:]
+	d := s.devices.byName[r.devices[0]]
+	if d != nil && (r.current == nil || r.current.device != d) {
+		r.current = &redate{device: d, walk: d.walkBack(d.undated), walking: true}
 	}
-	return len(r.devices) > 0
+	if d == nil || r.current.step(s, out) {
+		r.devices, r.current = r.devices[1:], nil
+	}
+	return true
 }
 
-// redate keeps no place in the log, so that it may start again after a crash: what is corrected is passed over.
-func (s *Settler) redate(d *device, out Output) (done bool) {
-	var list earlier
-	var later time.Time
-	done = true
-	s.eachPast(d, d.undated, func(p *past) bool {
-		if verified(p.arrival.Quality) || p.entry.Message.Stamp == (clock.Stamp{}) {
-			return true
+func (r *redate) step(s *Settler, out Output) (done bool) {
+	switch {
+	case len(r.dated.places) > 0:
+		s.correct(r.device, &r.dated, out)
+	case r.walking:
+		r.walking = r.walk.step(s.history, func(p *past) bool { r.gather(s, p); return true })
+	case len(r.gathered.places) > 0:
+		r.date()
+	default:
+		if s.verified {
+			r.undated, r.dirty = 0, true
 		}
-		arrival := s.history.Date(p.entry.Message.Stamp)
-		if rankOf(arrival.Quality) <= rankOf(p.arrival.Quality) {
-			return true
-		}
-		n := len(list.places)
-		if done = n < maxHindsight && (n < redateStep || later.Sub(arrival.Time) <= deviceclock.FlushPause); done {
-			list.add(s, p, arrival)
-			later = arrival.Time
-		}
-		return done
-	})
-	list.reverse()
-	d.clock.Plan(list.readings)
-	s.correct(d, &list, out)
-	if done && s.verified {
-		d.undated, d.dirty = 0, true
+		return true
 	}
-	return done
+	return false
+}
+
+func (r *redate) gather(s *Settler, p *past) {
+	if verified(p.arrival.Quality) || p.entry.Message.Stamp == (clock.Stamp{}) {
+		return
+	}
+	arrival := s.history.Date(p.entry.Message.Stamp)
+	if rankOf(arrival.Quality) <= rankOf(p.arrival.Quality) {
+		return
+	}
+	if p.arrival.Time.UnixMilli() == r.lastSeen.UnixMilli() {
+		r.lastSeen, r.dirty = arrival.Time, true
+	}
+	n := len(r.gathered.places)
+	if len(r.dated.places) == 0 && (n >= maxHindsight || n >= redatePage && r.reached.Sub(arrival.Time) > deviceclock.FlushPause) {
+		r.date()
+	}
+	r.gathered.add(s, p, arrival)
+	r.reached = arrival.Time
+}
+
+func (r *redate) date() {
+	r.dated, r.gathered = r.gathered, earlier{}
+	r.dated.reverse()
+	r.clock.Plan(r.dated.readings)
 }
 
 // Vouches reports whether a device's time can date a boot that has lasted so long, and has no NTP.

@@ -46,6 +46,8 @@ type site struct {
 	checkpointed int
 	starts       int
 	trimmed      int
+	read         int  // entries of history
+	paused       bool // nothing is corrected
 
 	log      []store.Packed
 	inbox    []*waiting // by ticket; nil once it is settled
@@ -96,7 +98,7 @@ func (s *site) entryAt(i int) *store.Entry {
 func (s *site) NextOffset() event.Offset { return event.Offset(len(s.log) + 1) }
 
 func (s *site) EntryAt(offset event.Offset) *store.Entry {
-	if int(offset) <= s.trimmed || int(offset) > len(s.log) {
+	if s.read++; int(offset) <= s.trimmed || int(offset) > len(s.log) {
 		return nil
 	}
 	return s.entryAt(int(offset) - 1)
@@ -136,14 +138,21 @@ func (s *site) crash() {
 	}
 	s.Resume()
 	for i, w := range s.inbox {
-		if w != nil && !s.Offer(&w.Message, s.parse(w), w.date, store.Ticket(i+1), s) {
+		if w == nil {
+			continue
+		}
+		if parsed := s.parse(w); !s.Offer(&w.Message, parsed, w.date, store.Ticket(i+1), s) {
 			s.inbox[i] = nil
 		}
 		s.catchUp()
 	}
 }
 
+// parse dates the message by what is known now, as a gateway does.
 func (s *site) parse(w *waiting) sensor.Parsed {
+	if w.date.Quality == clock.Unverified && s.quality != clock.Unverified {
+		w.date = s.Date(w.Stamp)
+	}
 	return s.cfg.Sources.Match(w.Topic).Parse(&w.Message, w.date.Time, nil)
 }
 
@@ -160,9 +169,10 @@ func (s *site) catchUp() {
 	for ticket, ready := s.Next(); ready; ticket, ready = s.Next() {
 		w := s.inbox[ticket-1]
 		s.inbox[ticket-1] = nil
-		s.Release(&w.Message, s.parse(w), w.date, s)
+		parsed := s.parse(w)
+		s.Release(&w.Message, parsed, w.date, s)
 	}
-	for s.Redate(s) {
+	for !s.paused && (s.Correct(s) || s.Redate(s)) {
 	}
 }
 

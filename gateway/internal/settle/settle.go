@@ -32,20 +32,22 @@ const bytesPerWindow = 256
 
 // Settler is for one goroutine.
 type Settler struct {
-	settings Settings
-	table    *store.Table
-	history  History
-	devices  *devices
-	ids      *idMemory
-	retained *retainedMemory
-	windows  *window.Set
-	waits    waits
-	redating redating
+	settings   Settings
+	table      *store.Table
+	history    History
+	devices    *devices
+	ids        *idMemory
+	retained   *retainedMemory
+	windows    *window.Set
+	waits      waits
+	reviews    reviews
+	redating   redating
+	recounting *recounting // nil if there is none
 	progress
 
 	date           clock.Date // of the last tick
 	followed       *Settler   // whose waits hold this one's watermark
-	reviewed       bool       // the devices were checked against these settings
+	started        bool       // the devices were checked against these settings
 	replayedStream string
 	entry          store.Entry // so that a message costs no allocation
 }
@@ -78,9 +80,12 @@ func (s *Settler) Save() {
 // while. The watermark then rests, while devices show up.
 func (s *Settler) Resume() {
 	s.resuming = true
-	if !s.reviewed {
-		s.reviewed, s.redating.wanted = true, true
-		s.devices.review(s.settings.Timing)
+	if !s.started {
+		s.started, s.redating.wanted = true, true
+		s.devices.unlearnChanged(s.settings.Timing)
+		for element := s.devices.recent.Front(); element != nil; element = element.Next() {
+			s.noteIfDue(element.Value.(*device), 0)
+		}
 	}
 	s.windows.Resume(s.announced)
 }
@@ -173,12 +178,12 @@ func (s *Settler) apply(e *store.Entry, planned plans, out Output) {
 	}
 	for _, d := range senders {
 		if p := planned[d.name]; p == nil {
-			s.review(d, 0, out)
+			s.noteIfDue(d, 0)
 		} else if p.left == 0 {
 			if d.overdue = p.overdue; !p.overdue {
 				d.clock.FlushEnded()
 			}
-			s.review(d, p.firstAt, out)
+			s.noteIfDue(d, p.firstAt)
 		}
 	}
 	if name := e.Readings[0].Device; e.Problem != "" && s.devices.firstProblem(name, e.Problem) {

@@ -67,6 +67,12 @@ func TestFlush_IsTrueAtFirstDelivery(t *testing.T) {
 				s.wait(200*time.Millisecond, time.Second)
 			}
 		},
+		"before a long power cut": func(s *site, c deviceClock) {
+			s.receive(backlogOf(c, time.Millisecond)...)
+			s.now = s.now.Add(time.Hour)
+			s.crash()
+			s.Resume()
+		},
 		"through a crash": func(s *site, c deviceClock) {
 			samples := backlogOf(c, 10*time.Millisecond)
 			s.receive(samples[:200]...)
@@ -93,9 +99,16 @@ func TestFlush_IsTrueAtFirstDelivery(t *testing.T) {
 
 func TestFlush_InAnotherOrder(t *testing.T) {
 	orders := map[string]func([]sample) []sample{
-		"newest first":     func(s []sample) []sample { slices.Reverse(s); return s },
-		"live one first":   func(s []sample) []sample { return slices.Concat(s[359:], s[:359]) },
-		"part sent twice":  func(s []sample) []sample { return slices.Concat(s[:200], s[150:]) },
+		"newest first":    func(s []sample) []sample { slices.Reverse(s); return s },
+		"live one first":  func(s []sample) []sample { return slices.Concat(s[359:], s[:359]) },
+		"part sent twice": func(s []sample) []sample { return slices.Concat(s[:200], s[150:]) },
+		"channel by channel": func(s []sample) []sample {
+			second := slices.Clone(s)
+			for i := range second {
+				second[i].taken, second[i].shown = s[i].taken.Add(-time.Second), s[i].shown.Add(-time.Second)
+			}
+			return slices.Concat(s, second)
+		},
 		"whole sent twice": func(s []sample) []sample { return slices.Concat(s, s) },
 	}
 	for name, reorder := range orders {
@@ -168,6 +181,12 @@ func TestWait_NotForAClockThatIsKnown(t *testing.T) {
 			}
 		}
 	}
+	sleeper := newSite(t, "")
+	for i, p := range named("d", seeded(1, 1).every(time.Minute, time.Hour, func(t time.Time) time.Time { return time.Unix(3+t.Unix()/60%2, 0) })) {
+		if sleeper.receive(p); i > 0 && len(sleeper.outcomes()) != i+1 {
+			t.Fatalf("wake %d of a board that starts again each time waits", i)
+		}
+	}
 	for name, source := range map[string]string{"seen to be right": "", "trusted": "[[source]]\ntopic='#'\ntrust_clock=true"} {
 		s := newSite(t, source)
 		if source == "" {
@@ -225,6 +244,18 @@ func TestWait_ALiveDeviceDoesNotPassForAFlush(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestWait_AnUptimeBesideATrueTimeIsOfThePresent(t *testing.T) {
+	s := newSite(t, "")
+	for i, p := range named("d", seeded(1, 1).every(time.Minute, time.Hour, right)) {
+		if i%5 == 4 {
+			s.receive(sample{"d", p.taken, unset(p.taken), p.arrived})
+		}
+		s.receive(p)
+	}
+	s.play(nil)
+	s.want(72, 100, "true in the end", outcome.endsTrue)
 }
 
 func TestWait_GoesOnPastAMessageThatIsLost(t *testing.T) {

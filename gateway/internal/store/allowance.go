@@ -12,16 +12,16 @@ type Allowance struct {
 	store   *Store
 	size    int // of the batch when it is spent
 	changed int // keys of the table then
-	start   time.Time
+	end     time.Time
 }
 
 // Allow returns a share, up to 1, of what a batch may take from now on.
 func (s *Store) Allow(share float64) Allowance {
 	bytes := max(4<<10, min(maxBatchBytes, s.space.Reserve/8))
-	return Allowance{s, len(s.batch.arena) + int(share*float64(bytes)), s.table.Changed() + maxChanged, time.Now()}
+	return Allowance{s, len(s.batch.arena) + int(share*float64(bytes)), s.table.Changed() + maxChanged, time.Now().Add(time.Duration(share * float64(maxBatchTime)))}
 }
 
 // Spent reports whether it is time to commit.
 func (a Allowance) Spent() bool {
-	return len(a.store.batch.arena) >= a.size || a.store.table.Changed() >= a.changed || time.Since(a.start) >= maxBatchTime
+	return len(a.store.batch.arena) >= a.size || a.store.table.Changed() >= a.changed || time.Until(a.end) <= 0
 }

@@ -103,12 +103,15 @@ func recordType(object []byte) (kind event.Type, isRecord bool) {
 }
 
 func (o *objects) readRecord(kind event.Type, object []byte) error {
-	if kind != event.TypeReading {
+	if kind != event.TypeReading && kind != event.TypeCorrection {
 		return nil
 	}
 	var record event.Record
 	if err := record.UnmarshalJSON(object); err != nil {
 		return o.errorf("%v; give records as `tidemark read` prints them", err)
+	}
+	if kind == event.TypeCorrection {
+		return o.visit(&Row{Line: o.line, Record: &record})
 	}
 	if record.Reading.Topic == "" {
 		return o.errorf("the record %.60q has no topic; give records as `tidemark read` prints them", record.ID)

@@ -29,7 +29,7 @@ type Options struct {
 	Note func(text string)
 }
 
-// Row is one reading of a table, or else one of Tidemark's own reading records.
+// Row is one reading of a table, or else one of Tidemark's own reading or correction records.
 type Row struct {
 	Line       int
 	Ingest     time.Time

@@ -9,22 +9,14 @@ import (
 )
 
 // Revision is the moving of some of one device's readings to other windows. A minimum
-// cannot be undone, so a window with statistics that loses a reading is counted again.
+// cannot be undone, so a window with statistics that loses a reading is left for a Recount.
 type Revision struct {
 	set     *Set
-	stale   map[id]*recount
 	emptied map[id]bool // windows that were sent under a watermark that has been taken back
 }
 
-type recount struct {
-	tally
-	want uint64
-}
-
-// Revise starts a revision: Move, then Recount if it is Stale, then Finish.
-func (s *Set) Revise() *Revision {
-	return &Revision{set: s, stale: map[id]*recount{}, emptied: map[id]bool{}}
-}
+// Revise starts a revision: Move, and then Finish.
+func (s *Set) Revise() *Revision { return &Revision{set: s, emptied: map[id]bool{}} }
 
 // Move counts a reading by another time. It returns false if a window could not follow.
 func (v *Revision) Move(topic string, r *sensor.Reading, from, to time.Time) bool {
@@ -53,11 +45,12 @@ func (v *Revision) remove(w id, value value) bool {
 	}
 	s.makeDue(w, key, &t)
 	if t.count--; value.isNumber && t.numbers > 0 {
-		t.numbers, t.sum, v.stale[w] = t.numbers-1, t.sum-value.number, &recount{}
+		t.numbers, t.sum = t.numbers-1, t.sum-value.number
+		s.table.Set(staleKey(w), []byte{})
 	}
 	if t.numbers = min(t.numbers, t.count); t.numbers == 0 {
 		t.sum = 0
-		delete(v.stale, w)
+		s.table.Delete(staleKey(w))
 	}
 	if t.count == 0 && t.revision == 0 { // nobody has heard of it
 		s.table.Delete(duePrefix + key)
@@ -70,38 +63,6 @@ func (v *Revision) remove(w id, value value) bool {
 	}
 	s.table.Set(statePrefix+key, t.encode())
 	return true
-}
-
-// Stale reports whether any window is to be counted again, and when the earliest starts.
-func (v *Revision) Stale() (since time.Time, stale bool) {
-	start := never
-	for w, c := range v.stale {
-		t, _ := v.set.load(w.key())
-		start, c.want = min(start, w.start), t.count
-	}
-	return start.time(), len(v.stale) > 0
-}
-
-// Recount takes the device's readings by their latest times, newest first, until it returns
-// false. A window whose readings are not all offered keeps its old minimum and maximum.
-func (v *Revision) Recount(topic string, r *sensor.Reading, at time.Time) (more bool) {
-	s := v.set
-	for i := range s.specs {
-		spec := &s.specs[i]
-		for w := range spec.windows(r.Device, at) {
-			c := v.stale[w]
-			if c == nil || !spec.Takes(topic, r.Payload) {
-				continue
-			}
-			if c.add(s.valueOf(i, r)); c.count == c.want {
-				t, _ := s.load(w.key())
-				t.numbers, t.sum, t.min, t.max = c.numbers, c.sum, c.min, c.max
-				s.table.Set(statePrefix+w.key(), t.encode())
-				delete(v.stale, w)
-			}
-		}
-	}
-	return len(v.stale) > 0
 }
 
 // Finish emits the results that cannot wait for the watermark to pass them a second time.

@@ -16,6 +16,7 @@ const (
 	duePrefix       = "w/d" // + id: it has a result to send
 	expiryPrefix    = "w/x" // + age + id: it has none, and is forgotten at that age
 	forgottenPrefix = "w/f" // + name and device: the span of its forgotten windows
+	stalePrefix     = "w/r" // + device + id: it has lost a reading, and is to be counted again
 	summaryKey      = "w/="
 )
 
