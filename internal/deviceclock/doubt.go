@@ -103,7 +103,15 @@ func (d *Device) Review(readings []Reading) {
 		h.redate()
 	}
 	for i := range readings {
-		if r := &readings[i]; r.Offset != 0 && millis(r.Offset-before[i]).abs() <= r.tolerance {
+		r := &readings[i]
+		change, least := millis(r.Offset-before[i]), r.tolerance
+		// Batches alone give the offset only to within a period, and each would move all before it a little.
+		if before[i] != 0 && d.doubt.due == dueIfQuiet {
+			if least = max(least, usualDelay*2/3); change > 0 {
+				least += d.stamps.period
+			}
+		}
+		if r.Offset != 0 && change.abs() <= least {
 			r.Offset = before[i]
 		}
 	}

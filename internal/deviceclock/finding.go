@@ -38,7 +38,8 @@ func wrongBy(lag millis, s *sample) finding {
 	if lag < 0 {
 		zone, wrong = -zone, kindAhead
 	}
-	if zone != 0 && zone.abs() <= furthestOff && s.nearZero(lag-zone) {
+	// Near the limit of the usual delay, the lag itself is no further from the truth than the zone.
+	if over := lag - zone; zone.abs() > zoneStep && zone.abs() <= furthestOff && s.nearZero(over) && over <= max(s.tolerance, s.delay*4/5)+s.resolution {
 		return finding{kindTimezone, zone}
 	}
 	return finding{wrong, lag}

@@ -142,10 +142,11 @@ func (s *series) findResets(d *Device) {
 			for flushEnd = max(flushEnd, i-1); s.together(flushEnd); {
 				flushEnd++
 			}
-			// Each channel runs up to the present, where the flush ends.
-			channel := s.regular && flushEnd-i >= longestGlitch && s.together(i-2) &&
+			// Each channel runs up to the present, where the flush ends. Just after a boot, a restart is likelier.
+			booted := d.uptimeAt(st.point.time) <= 2*s.period+minute
+			channel := !booted && s.regular && flushEnd-i >= longestGlitch && s.together(i-2) &&
 				(s.stamps[flushEnd].point.time-s.stamps[i-1].point.time).abs() <= s.period+s.band
-			st.reset = !channel && (!again || digest != st.digest && d.uptimeAt(st.point.time) <= 2*s.period+minute)
+			st.reset = !channel && (!again || digest != st.digest && booted)
 		}
 		if st.reset {
 			digests, since = nil, i
