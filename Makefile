@@ -21,8 +21,9 @@ build:
 test:
 	go test ./...
 
+# settle starts no goroutine, and its simulations would take minutes. The pipeline's tests run it.
 race:
-	CGO_ENABLED=1 go test -race -vet=off ./...
+	CGO_ENABLED=1 go test -race -vet=off $$(go list ./... | grep -v '/settle$$')
 
 lint:
 	$(INSTALL) lint
