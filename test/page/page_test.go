@@ -69,7 +69,7 @@ func TestPage_Controls(t *testing.T) {
 	upstream := rig.StartUpstream(t)
 	g := rig.Start(t, rig.Options{Config: uplinkTo("cloud", upstream.URL) + uplinkTo("alarms", upstream.URL) + `topics = ["alarm/#"]`})
 	publish(t, g, 7, "barn/north", readingAt(time.Now()))
-	publish(t, g, 3, "tele/boiler", readingAt(time.Now().Add(2*time.Hour)))
+	publish(t, g, 3, "tele/boiler", time.Now().UTC().Add(2*time.Hour).Format(`{"Time":"2006-01-02T15:04:05"}`))
 	b := openPage(t, g)
 	b.waitFor("#devices", "tele/boiler is 2 h ahead: looks like a time zone; set timezone")
 	if text := g.Run("status").Stdout; !strings.Contains(text, "tele/boiler is 2 h ahead: looks like a time zone; set `timezone`") {
