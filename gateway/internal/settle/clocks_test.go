@@ -63,7 +63,7 @@ func rightKinds() []kind {
 		}},
 		kind{"a meter that loses one in five", 100, func(r simulation) []sample {
 			samples := r.delayed(r.onGrid(15*time.Minute, 300), 15*time.Minute+time.Second, 15*time.Minute+2*time.Second)
-			return append(samples[:2], slices.DeleteFunc(samples[2:], func(sample) bool { return r.IntN(5) == 0 })...)
+			return slices.DeleteFunc(samples, func(sample) bool { return r.IntN(5) == 0 })
 		}},
 		kind{"congested before an outage", 100, func(r simulation) []sample {
 			samples := r.buffered(r.every(time.Minute, 15*time.Hour, right), t0.Add(2*time.Hour), t0.Add(13*time.Hour))
