@@ -3,12 +3,8 @@
 package compat
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -128,33 +124,17 @@ func TestTheReleaseRefusesTodaysBufferAndChangesNothing(t *testing.T) {
 		rig.Connect(t, gateway.Addr).Publish(probe(20))
 		gateway.Kill()
 
-		before := contents(t, gateway.DataDir)
+		before := rig.Snapshot(t, gateway.DataDir)
 		gateway.Use(writer)
 		for _, command := range []string{"run", "read", "verify"} {
 			if result := gateway.Run(command); result.ExitCode == 0 || !strings.Contains(result.Stderr, "storage format 2") {
 				t.Errorf("%s gave %+v", command, result)
 			}
 		}
-		if !maps.Equal(contents(t, gateway.DataDir), before) {
+		if !rig.Snapshot(t, gateway.DataDir).Equal(before) {
 			t.Error("the release changed the folder")
 		}
 	})
-}
-
-// contents has each file of a folder, by name.
-func contents(t *testing.T, dir string) map[string]string {
-	entries, err := os.ReadDir(dir)
-	files := map[string]string{}
-	for _, entry := range entries {
-		if entry.Type().IsRegular() {
-			data, failure := os.ReadFile(filepath.Join(dir, entry.Name()))
-			files[entry.Name()], err = string(data), errors.Join(err, failure)
-		}
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return files
 }
 
 func TestMessagesHeldForNTPAreSettledByTheOther(t *testing.T) {
@@ -162,14 +142,18 @@ func TestMessagesHeldForNTPAreSettledByTheOther(t *testing.T) {
 		ntp, cloud := rig.StartNTP(t, nil), rig.StartUpstream(t)
 		ntp.SetOn(false)
 		gateway := rig.Start(t, rig.Options{Binary: writer, NTP: ntp, Config: "[clock]\nhold = 'forever'\n" + cloudUplink(cloud)})
-		held, from := []rig.Message{{Topic: "camera", Payload: "\xff\xd8\x00"}, probe(10), probe(20)}, time.Now()
+		held, from := []rig.Message{probe(10), {Topic: "camera", Payload: "\xff\xd8\x00"}, probe(20)}, time.Now()
 		rig.Connect(t, gateway.Addr).Publish(held...)
 		until := time.Now()
 
 		handOver(gateway)
 		ntp.SetOn(true)
 		gateway.Start()
-		for i, record := range cloud.WaitForReadings(len(held)) {
+		// Order is kept within a topic: the probe's backlog waits while the camera's message goes.
+		got := cloud.WaitForReadings(len(held))
+		slices.SortStableFunc(got, func(a, b event.Record) int { return strings.Compare(a.Reading.Topic, b.Reading.Topic) })
+		slices.SortStableFunc(held, func(a, b rig.Message) int { return strings.Compare(a.Topic, b.Topic) })
+		for i, record := range got {
 			r := record.Reading
 			dated := r.Clock == event.Recovered && !r.IngestTime.Before(from.Add(-r.ClockError)) && !r.IngestTime.After(until.Add(r.ClockError))
 			if r.Topic != held[i].Topic || string(r.Message) != held[i].Payload || !dated {

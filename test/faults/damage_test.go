@@ -25,7 +25,7 @@ const (
 
 // backlog returns the files of a gateway that delivered nothing. Held, its
 // messages are in the inbox.
-func backlog(t *testing.T, held bool) folder {
+func backlog(t *testing.T, held bool) rig.Folder {
 	s := newSite(t, damageConfig)
 	s.cloud.Fail(http.StatusServiceUnavailable)
 	s.NTP.SetOn(!held)
@@ -38,7 +38,7 @@ func backlog(t *testing.T, held bool) folder {
 	s.publish(backlogLength/2, backlogLength)
 	s.await("the messages to be in place", func(st status) bool { return held == (st.Buffer.Inbox > 0) })
 	s.Kill()
-	return snapshot(t, s.DataDir)
+	return rig.Snapshot(t, s.DataDir)
 }
 
 type harm struct {
@@ -77,7 +77,7 @@ func damageBuffers(t *testing.T, from, to int) {
 			files = maps.Clone(held)
 		}
 		hitsSegment := seed%5 != 0
-		names := slices.DeleteFunc(files.names(), func(name string) bool {
+		names := slices.DeleteFunc(files.Names(), func(name string) bool {
 			return name == "ballast" || strings.HasSuffix(name, ".seg") != hitsSegment
 		})
 		name := names[random.IntN(len(names))]
@@ -102,11 +102,11 @@ func damageBuffers(t *testing.T, from, to int) {
 }
 
 // survive starts a gateway on damaged files, and returns how many readings are lost.
-func survive(t *testing.T, files folder, damaged []byte) (lost int) {
+func survive(t *testing.T, files rig.Folder, damaged []byte) (lost int) {
 	s := newSite(t, damageConfig, "format = 'cbor'")
-	files.write(t, s.DataDir)
+	files.Write(t, s.DataDir)
 	verify := s.Run("verify")
-	if !snapshot(t, s.DataDir).equal(files) {
+	if !rig.Snapshot(t, s.DataDir).Equal(files) {
 		t.Error("verify changed the files")
 	}
 	s.Start()
@@ -123,14 +123,14 @@ func survive(t *testing.T, files folder, damaged []byte) (lost int) {
 	if !reported && (lost > 0 || verify.ExitCode != 0) {
 		t.Errorf("%d readings are lost, and verify gave %+v", lost, verify)
 	}
-	if reported && damaged != nil && !keptAside(snapshot(t, s.DataDir), damaged) {
+	if reported && damaged != nil && !keptAside(rig.Snapshot(t, s.DataDir), damaged) {
 		t.Errorf("the damaged file is not kept; verify gave %+v", verify)
 	}
 	return lost
 }
 
-func keptAside(files folder, content []byte) bool {
-	return slices.ContainsFunc(files.names(), func(name string) bool {
+func keptAside(files rig.Folder, content []byte) bool {
+	return slices.ContainsFunc(files.Names(), func(name string) bool {
 		return strings.HasSuffix(name, ".damaged") && bytes.Equal(files[name], content)
 	})
 }
@@ -141,7 +141,7 @@ func TestDamage_EveryFileZeroed(t *testing.T) {
 	for _, data := range files {
 		clear(data)
 	}
-	files.write(t, s.DataDir)
+	files.Write(t, s.DataDir)
 	s.Start()
 	s.publish(0, 10)
 	a := newAudit(t, s.cloud)
@@ -158,9 +158,9 @@ func TestDamage_ALostCursorResends(t *testing.T) {
 	s.cloud.Fail(0)
 	s.WaitDrained("cloud")
 	s.Stop()
-	files := snapshot(t, s.DataDir)
+	files := rig.Snapshot(t, s.DataDir)
 	clear(files["head"])
-	files.write(t, s.DataDir)
+	files.Write(t, s.DataDir)
 	s.Start()
 	s.publish(1000, 1100)
 	newAudit(t, s.cloud).wantAll(1100)
@@ -181,17 +181,17 @@ func TestNewerFormat_IsRefusedAndUntouched(t *testing.T) {
 	s.Start()
 	s.publish(0, 10)
 	s.Stop()
-	files, castagnoli := snapshot(t, s.DataDir), crc32.MakeTable(crc32.Castagnoli)
+	files, castagnoli := rig.Snapshot(t, s.DataDir), crc32.MakeTable(crc32.Castagnoli)
 	head := files["head"][:14+binary.LittleEndian.Uint32(files["head"][10:])]
 	head[8]++
 	binary.LittleEndian.PutUint32(head[4:], crc32.Update(crc32.Checksum([]byte("head"), castagnoli), castagnoli, head[8:]))
-	files.write(t, s.DataDir)
+	files.Write(t, s.DataDir)
 	for _, command := range []string{"run", "verify", "read", "status", "replay --uplink cloud --from start"} {
 		if result := s.Run(strings.Fields(command)...); result.ExitCode != 1 || !strings.Contains(result.Stderr, "storage format 3") {
 			t.Errorf("%s gave %+v", command, result)
 		}
 	}
-	if !snapshot(t, s.DataDir).equal(files) {
+	if !rig.Snapshot(t, s.DataDir).Equal(files) {
 		t.Error("the files were changed")
 	}
 	saw("five commands refuse it and change no byte")

@@ -186,8 +186,7 @@ func TestOffline_AWeekOfReadings(t *testing.T) {
 	s := &site{Gateway: rig.Start(t, rig.Options{Config: uplink("cloud", cloud.url, "format = 'cbor'")}), t: t}
 	began := time.Now()
 	// Devices that are not first seen live would look like loggers that flush a week.
-	const devices = 4
-	s.publishEach(devices, func(i int) (string, string) { return topicOf(i), fmt.Sprintf(`{"ts":%d}`, time.Now().UnixMilli()) })
+	s.publishEach(topicCount, func(i int) (string, string) { return topicOf(i), fmt.Sprintf(`{"ts":%d}`, time.Now().UnixMilli()) })
 	var resident []float64
 	var spent []time.Duration
 	for day := range 7 {
@@ -207,7 +206,7 @@ func TestOffline_AWeekOfReadings(t *testing.T) {
 		t.Errorf("%d attempts and %d log lines in %v", attempts, lines, elapsed)
 	}
 	cloud.down.Store(false)
-	s.await("every reading", func(st status) bool { return st.Uplinks[0].Delivered == devices+7*perDay })
+	s.await("every reading", func(st status) bool { return st.Uplinks[0].Delivered == topicCount+7*perDay })
 	saw("day 1 and 7: %.0f and %.0f MiB anonymous, %v and %v of CPU; %d log lines; peak %.0f MiB resident, drain included",
 		resident[0], resident[6], spent[0], spent[6], lines, s.wantPeakBelow(peakMiB))
 }

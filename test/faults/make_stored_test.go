@@ -63,8 +63,8 @@ func TestMakeStored(t *testing.T) {
 	s.publish(storedLogged, storedHeld)
 	retain("site/in-journal")
 	s.Kill()
-	files := snapshot(t, s.DataDir)
+	files := rig.Snapshot(t, s.DataDir)
 	delete(files, "ballast")
-	files.write(t, filepath.Join(*storeIn, "buffer"))
+	files.Write(t, filepath.Join(*storeIn, "buffer"))
 	must(t, os.WriteFile(filepath.Join(*storeIn, "records.jsonl"), []byte(s.Run("read").Stdout), 0o600))
 }

@@ -1,14 +1,9 @@
 package faults
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -22,7 +17,9 @@ var firstReading = time.Date(2024, 5, 1, 0, 0, 0, 0, time.UTC)
 
 func timeOf(n int) time.Time { return firstReading.Add(time.Duration(n) * 10 * time.Millisecond) }
 
-func topicOf(n int) string { return fmt.Sprint("plant/m", n%4) }
+const topicCount = 4
+
+func topicOf(n int) string { return fmt.Sprint("plant/m", n%topicCount) }
 
 // payloadOf has noise in it, so that a small quota fills soon.
 func payloadOf(n int) []byte {
@@ -132,33 +129,4 @@ func (s *site) await(what string, holds func(status) bool) (st status) {
 		return holds(st)
 	})
 	return st
-}
-
-// folder is the content of each regular file, by name.
-type folder map[string][]byte
-
-func snapshot(t *testing.T, dir string) folder {
-	t.Helper()
-	files, err := os.ReadDir(dir)
-	must(t, err)
-	content := folder{}
-	for _, file := range files {
-		if file.Type().IsRegular() {
-			content[file.Name()], err = os.ReadFile(filepath.Join(dir, file.Name()))
-			must(t, err)
-		}
-	}
-	return content
-}
-
-func (f folder) equal(other folder) bool { return maps.EqualFunc(f, other, bytes.Equal) }
-
-func (f folder) names() []string { return slices.Sorted(maps.Keys(f)) }
-
-func (f folder) write(t *testing.T, dir string) {
-	t.Helper()
-	must(t, os.MkdirAll(dir, 0o750))
-	for name, content := range f {
-		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
-	}
 }

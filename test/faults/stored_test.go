@@ -68,7 +68,7 @@ func TestStored_EveryFormatOpensWhole(t *testing.T) {
 			saw, cloud, began := row(t, "stored buffer, "+filepath.Base(dir)), rig.StartUpstream(t), time.Now()
 			yearsLater := rig.StartNTP(t, func() time.Time { return firstReading.AddDate(11, 0, 0).Add(time.Since(began)) })
 			s := &site{rig.New(t, rig.Options{Config: storedConfig + uplink("cloud", cloud.URL, storedRoute), NTP: yearsLater}), t, cloud}
-			snapshot(t, filepath.Join(dir, "buffer")).write(t, s.DataDir)
+			rig.Snapshot(t, filepath.Join(dir, "buffer")).Write(t, s.DataDir)
 			records, err := os.ReadFile(filepath.Join(dir, "records.jsonl"))
 			must(t, err)
 			s.wantStored(string(records), filepath.Base(dir) == "format-1")
