@@ -130,7 +130,7 @@ func (d *Device) follow(s *sample, at Position) {
 	if !s.repeat {
 		d.stamps.add(s.time, step)
 		// A meter's lag bears out its interval at once, where lost readings have made it seem longer.
-		if s.period = step; step > 0 && step < d.stamps.period && s.startsInterval(s.lag) {
+		if step > 0 && step < d.stamps.period && s.startsInterval(s.lag, step) {
 			d.stamps.period = step
 		}
 		s.period = d.stamps.period

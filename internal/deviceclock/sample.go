@@ -49,15 +49,17 @@ func (s *sample) nearZero(lag millis) bool {
 }
 
 // looksRight is nearZero, or the lag of a meter that stamps the start of its interval.
-func (s *sample) looksRight(lag millis) bool { return s.nearZero(lag) || s.startsInterval(lag) }
+func (s *sample) looksRight(lag millis) bool {
+	return s.nearZero(lag) || s.startsInterval(lag, s.period)
+}
 
-// startsInterval reports a time on the grid of the device's period, sent a period later or a little more.
-func (s *sample) startsInterval(lag millis) bool {
-	if s.sent || s.period == 0 || lag < s.period-s.tolerance || lag > s.period+s.period/4+s.delay {
+// startsInterval reports a time on the grid of a period, sent a period later or a little more.
+func (s *sample) startsInterval(lag, period millis) bool {
+	if s.sent || period == 0 || lag < period-s.tolerance || lag > period+period/4+s.delay {
 		return false
 	}
-	grid := gcd(s.period, zoneStep) // a local day or hour starts on some quarter of an hour in UTC
-	return s.time%grid == 0 && (grid == s.period || grid%minute == 0)
+	grid := gcd(period, zoneStep) // a local day or hour starts on some quarter of an hour in UTC
+	return s.time%grid == 0 && (grid == period || grid%minute == 0)
 }
 
 func gcd(a, b millis) millis {
