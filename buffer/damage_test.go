@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 
 // sample is a closed buffer with something of every kind in it.
 type sample struct {
-	files    folder
+	files    foldertest.Folder
 	segments []string
 	head     head
 	values   map[string]string
@@ -45,7 +47,7 @@ func newSample(t *testing.T) sample {
 		s.segments = append(s.segments, segment.name)
 	}
 	must(t, b.Close())
-	if s.files = snapshot(t, dir); len(s.segments) < 3 {
+	if s.files = foldertest.Snapshot(t, dir); len(s.segments) < 3 {
 		t.Fatalf("the sample has only the segments %v", s.segments)
 	}
 	return s
@@ -53,9 +55,9 @@ func newSample(t *testing.T) sample {
 
 // survive opens a damaged copy, checks what holds after any damage, and returns
 // how many entries are lost.
-func (s sample) survive(t *testing.T, files folder) (b *Buffer, lost int) {
+func (s sample) survive(t *testing.T, files foldertest.Folder) (b *Buffer, lost int) {
 	t.Helper()
-	b = open(t, files.write(t), sampleQuota)
+	b = open(t, files.WriteTemp(t), sampleQuota)
 	for stream := range streamCount {
 		if floor, end := b.Bounds(stream); floor != 1 || end != s.head.end[stream] {
 			t.Fatalf("stream %d runs from %d to %+v, want 1 to %+v", stream, floor, end, s.head.end[stream])
@@ -121,7 +123,7 @@ func TestDamage_NeverGivesAWrongValue(t *testing.T) {
 }
 
 func (s sample) suffer(t *testing.T, name string, h harm, random *rand.Rand) {
-	files := s.files.with(name, h.apply(random, bytes.Clone(s.files[name])))
+	files := s.files.With(name, h.apply(random, bytes.Clone(s.files[name])))
 	b, lost := s.survive(t, files)
 	if isSegment := slices.Contains(s.segments, name); (h.onePage && lost > pageLoss) || (!isSegment && lost > 0) {
 		t.Errorf("%d entries are lost", lost)
@@ -146,7 +148,7 @@ func (s sample) suffer(t *testing.T, name string, h harm, random *rand.Rand) {
 }
 
 func keptAside(t *testing.T, dir string, content []byte) bool {
-	for name, data := range snapshot(t, dir) {
+	for name, data := range foldertest.Snapshot(t, dir) {
 		if strings.HasSuffix(name, asideSuffix) && bytes.Equal(data, content) {
 			return true
 		}
@@ -165,7 +167,7 @@ func TestDamage_APageLoopLosesNothing(t *testing.T) {
 				native.PutUint64(page[24:], uint64(id)) // its first child
 			}
 		}
-		if b, lost := s.survive(t, s.files.with(name, data)); lost > 0 || len(b.Damage()) != 1 {
+		if b, lost := s.survive(t, s.files.With(name, data)); lost > 0 || len(b.Damage()) != 1 {
 			t.Errorf("%s: %d entries are lost, and the report is %v", name, lost, b.Damage())
 		}
 	}
@@ -176,7 +178,7 @@ func TestDamage_TornMetaPagesLoseNoEntryAndNoKey(t *testing.T) {
 	newest := s.segments[len(s.segments)-1]
 	data := bytes.Clone(s.files[newest])
 	clear(data[:2*pageSize])
-	b, lost := s.survive(t, s.files.with(newest, data).with(hintName, nil))
+	b, lost := s.survive(t, s.files.With(newest, data).With(hintName, nil))
 	if lost > 0 || !maps.Equal(loadAll(t, b), s.values) {
 		t.Errorf("%d entries are lost, and %d keys of %d are left", lost, len(loadAll(t, b)), len(s.values))
 	}
@@ -184,7 +186,7 @@ func TestDamage_TornMetaPagesLoseNoEntryAndNoKey(t *testing.T) {
 
 func TestDamage_AMissingStateFileIsReportedOnce(t *testing.T) {
 	s := newSample(t)
-	b, _ := s.survive(t, s.files.with(stateName, nil))
+	b, _ := s.survive(t, s.files.With(stateName, nil))
 	must(t, b.Close())
 	if first, second := b.Damage(), open(t, b.dir, sampleQuota).Damage(); len(first) != 1 || len(second) != 0 {
 		t.Errorf("the reports are %v, and then %v", first, second)
@@ -196,8 +198,8 @@ func TestDamage_WithEveryFileZeroedALossStillShows(t *testing.T) {
 	for _, data := range s.files {
 		clear(data)
 	}
-	for _, files := range []folder{s.files, {s.segments[0]: s.files[s.segments[0]]}} {
-		b := open(t, files.write(t), sampleQuota)
+	for _, files := range []foldertest.Folder{s.files, {s.segments[0]: s.files[s.segments[0]]}} {
+		b := open(t, files.WriteTemp(t), sampleQuota)
 		_, lost := readAll(t, b, Log)
 		must(t, b.Close())
 		if _, again := readAll(t, open(t, b.dir, sampleQuota), Log); lost == 0 || again != lost {
@@ -211,10 +213,10 @@ func TestDamage_OnePageOfIdenticalEntriesCostsLittle(t *testing.T) {
 	must(t, b.Commit(Batch{Log: slices.Repeat([]Entry{{Data: []byte("on"), Items: 1}}, 100_000)}))
 	name := b.segments[0].name
 	must(t, b.Close())
-	files := snapshot(t, b.dir).with(ballastName, nil)
+	files := foldertest.Snapshot(t, b.dir).With(ballastName, nil)
 	first := bytes.Index(files[name], []byte(skippableFrame))
 	clear(files[name][max(first, 0)&^(pageSize-1):][:pageSize])
-	b = open(t, files.write(t), 1<<30)
+	b = open(t, files.WriteTemp(t), 1<<30)
 	intact := 0
 	for at := Offset(1); at <= 100_000; {
 		span, err := b.Read(Log, at)

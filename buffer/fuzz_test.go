@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-iot/tidemark/buffer/internal/frame"
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 )
 
 func bodyOf(t testing.TB, kind frame.Kind, stored []byte) []byte {
@@ -80,7 +81,7 @@ func FuzzSegment(f *testing.F) {
 	}
 	name := b.segments[0].name
 	must(f, b.Close())
-	files := snapshot(f, b.dir)
+	files := foldertest.Snapshot(f, b.dir)
 	for page := range len(files[name]) / pageSize {
 		f.Add(uint8(page), uint16(10), []byte{1})
 	}

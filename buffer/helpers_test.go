@@ -3,10 +3,7 @@ package buffer
 import (
 	"bytes"
 	"encoding/binary"
-	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"testing"
 )
 
@@ -85,39 +82,4 @@ func loadAll(t testing.TB, b *Buffer) map[string]string {
 		values[c.Key] = string(c.Value)
 	}
 	return values
-}
-
-// folder is the content of each file, by name.
-type folder map[string][]byte
-
-func snapshot(t testing.TB, dir string) folder {
-	t.Helper()
-	files, err := os.ReadDir(dir)
-	must(t, err)
-	content := folder{}
-	for _, file := range files {
-		content[file.Name()], err = os.ReadFile(filepath.Join(dir, file.Name()))
-		must(t, err)
-	}
-	return content
-}
-
-func (f folder) equal(other folder) bool { return maps.EqualFunc(f, other, bytes.Equal) }
-
-// with returns a copy in which one file has other content, or is missing for nil.
-func (f folder) with(name string, content []byte) folder {
-	changed := maps.Clone(f)
-	if changed[name] = content; content == nil {
-		delete(changed, name)
-	}
-	return changed
-}
-
-func (f folder) write(t testing.TB) (dir string) {
-	t.Helper()
-	dir = t.TempDir()
-	for name, content := range f {
-		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
-	}
-	return dir
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 )
 
 // model is what a buffer should hold. The entries themselves follow from entryAt.
@@ -220,7 +222,7 @@ func (r *modelRun) reopen() {
 	r.alive.Lock()
 	defer r.alive.Unlock()
 	if r.random.IntN(2) == 0 {
-		r.dir = snapshot(r.t, r.dir).write(r.t)
+		r.dir = foldertest.Snapshot(r.t, r.dir).WriteTemp(r.t)
 	}
 	must(r.t, r.buf.Close())
 	r.buf = open(r.t, r.dir, r.quota)

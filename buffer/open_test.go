@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-iot/tidemark/buffer/internal/frame"
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 )
 
 // fromTheFuture gives every frame with this salt the next version.
@@ -27,20 +28,20 @@ func fromTheFuture(t *testing.T, salt frame.Salt, data []byte) []byte {
 func TestOpen_RefusesANewerFormatAndTouchesNothing(t *testing.T) {
 	s := newSample(t)
 	newest := s.segments[len(s.segments)-1]
-	newer := func(name string) folder {
-		files := s.files.with(name, fromTheFuture(t, frame.SaltOf(name), s.files[name]))
-		return files.with(ballastName, nil).with(newest+".tmp", []byte("half made"))
+	newer := func(name string) foldertest.Folder {
+		files := s.files.With(name, fromTheFuture(t, frame.SaltOf(name), s.files[name]))
+		return files.With(ballastName, nil).With(newest+".tmp", []byte("half made"))
 	}
-	otherLayout := newer(newest).with(hintName, nil)
+	otherLayout := newer(newest).With(hintName, nil)
 	clear(otherLayout[newest][:2*pageSize])
-	for name, files := range map[string]folder{"head": newer(hintName), "segment": newer(newest), "state": newer(stateName), "layout": otherLayout} {
-		dir := files.write(t)
+	for name, files := range map[string]foldertest.Folder{"head": newer(hintName), "segment": newer(newest), "state": newer(stateName), "layout": otherLayout} {
+		dir := files.WriteTemp(t)
 		for range 2 { // the second finds the lock free again
 			if _, err := Open(dir, Options{MaxSize: sampleQuota}); err == nil || !strings.Contains(err.Error(), "storage format 3") {
 				t.Errorf("%s: Open gave %v", name, err)
 			}
 		}
-		if !snapshot(t, dir).equal(files) {
+		if !foldertest.Snapshot(t, dir).Equal(files) {
 			t.Errorf("%s: the files were changed", name)
 		}
 	}
@@ -61,8 +62,8 @@ func TestOpen_LocksTheFolder(t *testing.T) {
 
 func TestOpen_ReadOnlyChangesNothing(t *testing.T) {
 	s := newSample(t)
-	files := s.files.with(s.segments[0], s.files[s.segments[0]][:30_000]).with(stateName, []byte("?")).with(hintName, []byte{})
-	dir := files.write(t)
+	files := s.files.With(s.segments[0], s.files[s.segments[0]][:30_000]).With(stateName, []byte("?")).With(hintName, []byte{})
+	dir := files.WriteTemp(t)
 	b, err := Open(dir, Options{ReadOnly: true})
 	must(t, err)
 	if intact, lost := readAll(t, b, Log); intact == 0 || lost == 0 || len(b.Damage()) != 3 {
@@ -73,7 +74,7 @@ func TestOpen_ReadOnlyChangesNothing(t *testing.T) {
 			t.Errorf("a write gave %v", err)
 		}
 	}
-	if must(t, b.Close()); !snapshot(t, dir).equal(files) {
+	if must(t, b.Close()); !foldertest.Snapshot(t, dir).Equal(files) {
 		t.Error("the files were changed")
 	}
 	if _, err := Open(filepath.Join(dir, "absent"), Options{ReadOnly: true}); !errors.Is(err, fs.ErrNotExist) {

@@ -80,7 +80,7 @@ func TestNextTrim_FindsEmptySegmentsBehindABacklog(t *testing.T) {
 
 func TestUsage_CountsADamagedFileUntilItIsDropped(t *testing.T) {
 	s := newSample(t)
-	b, _ := s.survive(t, s.files.with(s.segments[0], s.files[s.segments[0]][:100_000]))
+	b, _ := s.survive(t, s.files.With(s.segments[0], s.files[s.segments[0]][:100_000]))
 	if b.DropDamaged() {
 		t.Error("a file that is still in the chain was dropped")
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 	"github.com/tidemark-iot/tidemark/test/internal/rig"
 )
 
@@ -124,14 +125,14 @@ func TestTheReleaseRefusesTodaysBufferAndChangesNothing(t *testing.T) {
 		rig.Connect(t, gateway.Addr).Publish(probe(20))
 		gateway.Kill()
 
-		before := rig.Snapshot(t, gateway.DataDir)
+		before := foldertest.Snapshot(t, gateway.DataDir)
 		gateway.Use(writer)
 		for _, command := range []string{"run", "read", "verify"} {
 			if result := gateway.Run(command); result.ExitCode == 0 || !strings.Contains(result.Stderr, "storage format 2") {
 				t.Errorf("%s gave %+v", command, result)
 			}
 		}
-		if !rig.Snapshot(t, gateway.DataDir).Equal(before) {
+		if !foldertest.Snapshot(t, gateway.DataDir).Equal(before) {
 			t.Error("the release changed the folder")
 		}
 	})

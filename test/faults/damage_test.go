@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 	"github.com/tidemark-iot/tidemark/test/internal/rig"
 )
 
@@ -25,7 +26,7 @@ const (
 
 // backlog returns the files of a gateway that delivered nothing. Held, its
 // messages are in the inbox.
-func backlog(t *testing.T, held bool) rig.Folder {
+func backlog(t *testing.T, held bool) foldertest.Folder {
 	s := newSite(t, damageConfig)
 	s.cloud.Fail(http.StatusServiceUnavailable)
 	s.NTP.SetOn(!held)
@@ -38,7 +39,7 @@ func backlog(t *testing.T, held bool) rig.Folder {
 	s.publish(backlogLength/2, backlogLength)
 	s.await("the messages to be in place", func(st status) bool { return held == (st.Buffer.Inbox > 0) })
 	s.Kill()
-	return rig.Snapshot(t, s.DataDir)
+	return foldertest.Snapshot(t, s.DataDir)
 }
 
 type harm struct {
@@ -102,11 +103,11 @@ func damageBuffers(t *testing.T, from, to int) {
 }
 
 // survive starts a gateway on damaged files, and returns how many readings are lost.
-func survive(t *testing.T, files rig.Folder, damaged []byte) (lost int) {
+func survive(t *testing.T, files foldertest.Folder, damaged []byte) (lost int) {
 	s := newSite(t, damageConfig, "format = 'cbor'")
 	files.Write(t, s.DataDir)
 	verify := s.Run("verify")
-	if !rig.Snapshot(t, s.DataDir).Equal(files) {
+	if !foldertest.Snapshot(t, s.DataDir).Equal(files) {
 		t.Error("verify changed the files")
 	}
 	s.Start()
@@ -123,13 +124,13 @@ func survive(t *testing.T, files rig.Folder, damaged []byte) (lost int) {
 	if !reported && (lost > 0 || verify.ExitCode != 0) {
 		t.Errorf("%d readings are lost, and verify gave %+v", lost, verify)
 	}
-	if reported && damaged != nil && !keptAside(rig.Snapshot(t, s.DataDir), damaged) {
+	if reported && damaged != nil && !keptAside(foldertest.Snapshot(t, s.DataDir), damaged) {
 		t.Errorf("the damaged file is not kept; verify gave %+v", verify)
 	}
 	return lost
 }
 
-func keptAside(files rig.Folder, content []byte) bool {
+func keptAside(files foldertest.Folder, content []byte) bool {
 	return slices.ContainsFunc(files.Names(), func(name string) bool {
 		return strings.HasSuffix(name, ".damaged") && bytes.Equal(files[name], content)
 	})
@@ -158,7 +159,7 @@ func TestDamage_ALostCursorResends(t *testing.T) {
 	s.cloud.Fail(0)
 	s.WaitDrained("cloud")
 	s.Stop()
-	files := rig.Snapshot(t, s.DataDir)
+	files := foldertest.Snapshot(t, s.DataDir)
 	clear(files["head"])
 	files.Write(t, s.DataDir)
 	s.Start()
@@ -181,7 +182,7 @@ func TestNewerFormat_IsRefusedAndUntouched(t *testing.T) {
 	s.Start()
 	s.publish(0, 10)
 	s.Stop()
-	files, castagnoli := rig.Snapshot(t, s.DataDir), crc32.MakeTable(crc32.Castagnoli)
+	files, castagnoli := foldertest.Snapshot(t, s.DataDir), crc32.MakeTable(crc32.Castagnoli)
 	head := files["head"][:14+binary.LittleEndian.Uint32(files["head"][10:])]
 	head[8]++
 	binary.LittleEndian.PutUint32(head[4:], crc32.Update(crc32.Checksum([]byte("head"), castagnoli), castagnoli, head[8:]))
@@ -191,7 +192,7 @@ func TestNewerFormat_IsRefusedAndUntouched(t *testing.T) {
 			t.Errorf("%s gave %+v", command, result)
 		}
 	}
-	if !rig.Snapshot(t, s.DataDir).Equal(files) {
+	if !foldertest.Snapshot(t, s.DataDir).Equal(files) {
 		t.Error("the files were changed")
 	}
 	saw("five commands refuse it and change no byte")

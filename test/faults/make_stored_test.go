@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 	"github.com/tidemark-iot/tidemark/test/internal/rig"
 )
 
@@ -63,7 +64,7 @@ func TestMakeStored(t *testing.T) {
 	s.publish(storedLogged, storedHeld)
 	retain("site/in-journal")
 	s.Kill()
-	files := rig.Snapshot(t, s.DataDir)
+	files := foldertest.Snapshot(t, s.DataDir)
 	delete(files, "ballast")
 	files.Write(t, filepath.Join(*storeIn, "buffer"))
 	must(t, os.WriteFile(filepath.Join(*storeIn, "records.jsonl"), []byte(s.Run("read").Stdout), 0o600))

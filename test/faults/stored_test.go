@@ -11,6 +11,7 @@ import (
 
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 
+	"github.com/tidemark-iot/tidemark/internal/foldertest"
 	"github.com/tidemark-iot/tidemark/test/internal/rig"
 )
 
@@ -68,7 +69,7 @@ func TestStored_EveryFormatOpensWhole(t *testing.T) {
 			saw, cloud, began := row(t, "stored buffer, "+filepath.Base(dir)), rig.StartUpstream(t), time.Now()
 			yearsLater := rig.StartNTP(t, func() time.Time { return firstReading.AddDate(11, 0, 0).Add(time.Since(began)) })
 			s := &site{rig.New(t, rig.Options{Config: storedConfig + uplink("cloud", cloud.URL, storedRoute), NTP: yearsLater}), t, cloud}
-			rig.Snapshot(t, filepath.Join(dir, "buffer")).Write(t, s.DataDir)
+			foldertest.Snapshot(t, filepath.Join(dir, "buffer")).Write(t, s.DataDir)
 			records, err := os.ReadFile(filepath.Join(dir, "records.jsonl"))
 			must(t, err)
 			s.wantStored(string(records), filepath.Base(dir) == "format-1")

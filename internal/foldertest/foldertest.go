@@ -1,4 +1,5 @@
-package rig
+// Package foldertest lets tests copy, change and compare the files of a folder.
+package foldertest
 
 import (
 	"bytes"
@@ -39,5 +40,29 @@ func (f Folder) Write(t testing.TB, dir string) {
 	must(t, os.MkdirAll(dir, 0o750))
 	for name, content := range f {
 		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+}
+
+// WriteTemp makes the files in a new folder, which goes when the test ends.
+func (f Folder) WriteTemp(t testing.TB) (dir string) {
+	t.Helper()
+	dir = t.TempDir()
+	f.Write(t, dir)
+	return dir
+}
+
+// With returns a copy in which one file has other content, or is missing for nil.
+func (f Folder) With(name string, content []byte) Folder {
+	changed := maps.Clone(f)
+	if changed[name] = content; content == nil {
+		delete(changed, name)
+	}
+	return changed
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
