@@ -37,8 +37,19 @@ func findAll(t *testing.T, pattern, text string) (found []string) {
 	return found
 }
 
+// source is this package, less its tests.
+func source(t *testing.T) (text string) {
+	files, _ := filepath.Glob("*.go")
+	for _, file := range files {
+		if !strings.HasSuffix(file, "_test.go") {
+			text += read(t, "gateway/internal/status/"+file)
+		}
+	}
+	return text
+}
+
 func allCodes(t *testing.T) []string {
-	return findAll(t, `Code = "(\w+)"`, read(t, "gateway/internal/status/warning.go"))
+	return findAll(t, `Code = "(\w+)"`, source(t))
 }
 
 func TestCodes_EachIsRaisedAndExplained(t *testing.T) {
@@ -74,7 +85,7 @@ func TestAlerts_NameWhatExists(t *testing.T) {
 
 func TestMonitoring_NamesEveryMetricAndField(t *testing.T) {
 	page, s := read(t, "docs/monitoring.md"), everything()
-	fields := findAll(t, `json:"(\w+)`, read(t, "gateway/internal/status/status.go")+read(t, "gateway/internal/status/warning.go"))
+	fields := findAll(t, `json:"(\w+)`, source(t))
 	for _, word := range append(fields, findAll(t, `# TYPE tidemark_(\w+)`, string(s.metrics()))...) {
 		if !strings.Contains(page, "`"+word+"`") {
 			t.Errorf("docs/monitoring.md lacks `%s`", word)

@@ -7,9 +7,6 @@ import (
 	"time"
 )
 
-// maxDeviceSeries bounds the only label whose values come from outside.
-const maxDeviceSeries = 20
-
 // exposition builds Prometheus's text format, version 0.0.4.
 type exposition struct {
 	text []byte
@@ -76,6 +73,7 @@ func (s *Status) metrics() []byte {
 	s.dataMetrics(&e)
 	s.downlinkMetrics(&e)
 	s.clockMetrics(&e)
+	s.deviceMetrics(&e)
 	s.inputMetrics(&e)
 	if s.Fleet != nil {
 		s.fleetMetrics(&e)
@@ -150,15 +148,6 @@ func (s *Status) clockMetrics(e *exposition) {
 		e.family("clock_system_skew_seconds", "The system clock less true time.").add(float64(c.SkewMS) / 1000)
 	}
 	e.family("clock_last_sync_timestamp_seconds", "The last accepted NTP answer.").addTime(c.LastSync)
-	e.family("devices", "Devices that are tracked.").add(float64(s.DevicesTracked))
-	e.family("devices_with_wrong_clocks", "Devices whose clock is shown to be wrong.").add(float64(s.WrongClocks))
-	e.family("untracked_readings_total", "Readings from devices that there was no room to track.").add(float64(s.Untracked))
-	e.family("device_skew_seconds", "A wrong device clock less true time, for a few devices.")
-	for _, d := range s.Devices[:min(len(s.Devices), maxDeviceSeries)] {
-		if d.Advice != "" {
-			e.add(float64(d.SkewMS)/1000, "device", d.Name)
-		}
-	}
 }
 
 func (s *Status) inputMetrics(e *exposition) {
@@ -185,14 +174,4 @@ func (s *Status) inputMetrics(e *exposition) {
 	for i, sub := range s.Subscriptions {
 		e.add(float64(sub.Oversized), "subscription", strconv.Itoa(i+1))
 	}
-}
-
-func (s *Status) fleetMetrics(e *exposition) {
-	f := s.Fleet
-	e.family("fleet_gateways", "Gateways that the collector knows.").add(float64(len(f.Gateways)))
-	e.family("fleet_silent_gateways", "Gateways that have been silent for 15 minutes beyond their linger.").add(float64(len(f.silent(s.Time))))
-	e.family("fleet_shared_ids", "Ids that two gateways seem to use.").add(float64(len(f.shared())))
-	e.family("fleet_missing_records", "Records that the known gateways reported in gaps.").add(float64(f.missing()))
-	e.family("fleet_untracked_records_total", "Records from gateways that there was no room to track.").add(float64(f.Untracked))
-	e.family("fleet_watermark_timestamp_seconds", "The lowest watermark of the fleet.").addTime(f.Watermark)
 }

@@ -50,6 +50,7 @@ type Status struct {
 	Devices        []Device `json:"devices"` // at most MaxDevices, those with something wrong first
 	DevicesTracked int      `json:"devices_tracked"`
 	WrongClocks    int      `json:"devices_with_wrong_clocks"`
+	SilentDevices  int      `json:"silent_devices"`
 	Untracked      uint64   `json:"untracked_readings"` // from devices that there was no room to track
 
 	UnknownAliases []UnknownAlias `json:"unknown_aliases,omitempty"` // one for each topic
@@ -228,48 +229,6 @@ type Subscription struct {
 	Connected bool   `json:"connected"`
 	LastError string `json:"last_error,omitempty"`
 	Oversized uint64 `json:"oversized_messages"`
-}
-
-// Unjudged is the Clock of a device whose readings have shown neither a right clock nor a wrong one.
-const Unjudged = "unjudged"
-
-// Device is one device. Its name comes from outside, and may be any text.
-type Device struct {
-	Name     string    `json:"name"`
-	Readings uint64    `json:"readings"`
-	LastSeen time.Time `json:"last_seen"`
-	Clock    string    `json:"clock"` // as in a clock record's state field, or Unjudged
-	SkewMS   int64     `json:"skew_ms"`
-	Advice   string    `json:"advice,omitempty"`  // follows the name: "is 2 h ahead: ..."
-	Problem  string    `json:"problem,omitempty"` // with its payloads
-	Values   []Value   `json:"values,omitempty"`  // with show_values
-}
-
-// Value is a device's newest under one name.
-type Value struct {
-	Name string    `json:"name"`
-	Text string    `json:"value"`
-	Time time.Time `json:"time"`
-}
-
-// Fleet is what a collector knows of its gateways.
-type Fleet struct {
-	Watermark time.Time `json:"watermark,omitzero"` // the lowest; absent until every gateway has sent one
-	Gateways  []Site    `json:"gateways"`           // by id
-	Untracked uint64    `json:"untracked_records"`  // from gateways that there was no room to track
-}
-
-// Site is one gateway of a fleet. Its id comes from outside, and may be any text.
-type Site struct {
-	Gateway     string    `json:"gateway"`
-	Watermark   time.Time `json:"watermark,omitzero"`
-	LastContact time.Time `json:"last_contact"`
-	Records     uint64    `json:"records"`
-	Repeats     uint64    `json:"repeats"`
-	Gaps        uint64    `json:"gaps"`                     // gap records
-	Missing     uint64    `json:"missing"`                  // the sum of their counts
-	SharedID    bool      `json:"shared_id,omitempty"`      // two gateways seem to use this id
-	Linger      Seconds   `json:"linger_seconds,omitempty"` // the longest that it holds records on purpose, if it has said
 }
 
 // Chart is an uplink's readings per step of time, since the gateway started.

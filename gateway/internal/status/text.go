@@ -2,11 +2,9 @@ package status
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -133,48 +131,6 @@ func (s *Status) writeUplinks(out io.Writer) {
 	for _, u := range s.Uplinks {
 		row(name(u.Name), upOrDown(u.Connected), u.Backlog)
 	}
-}
-
-func (s *Status) writeFleet(out io.Writer) {
-	if s.Fleet == nil {
-		return
-	}
-	fmt.Fprintf(out, "\n%s; lowest watermark: %s\n", Count(len(s.Fleet.Gateways), "gateway"), stamp(s.Fleet.Watermark))
-	if len(s.Fleet.Gateways) == 0 {
-		return
-	}
-	fmt.Fprintln(out, "GATEWAY\tLAST CONTACT\tWATERMARK\tRECORDS\tREPEATS\tGAPS\tMISSING")
-	// Those that share an id come first, then those that hold the watermark back.
-	sites := s.Fleet.where(func(site Site) bool { return !site.SharedID })
-	slices.SortStableFunc(sites, func(a, b Site) int { return a.Watermark.Compare(b.Watermark) })
-	sites = append(s.Fleet.shared(), sites...)
-	for _, site := range sites[:min(len(sites), maxRows)] {
-		id := name(site.Gateway)
-		if site.SharedID {
-			id += " (shared id)"
-		}
-		fmt.Fprintf(out, "%s\t%s\t%s\t%d\t%d\t%d\t%d\n", id, s.ago(site.LastContact), stamp(site.Watermark), site.Records, site.Repeats, site.Gaps, site.Missing)
-	}
-	writeRest(out, len(sites))
-}
-
-func (s *Status) writeDevices(out io.Writer) {
-	if len(s.Devices) == 0 {
-		return
-	}
-	// The name goes last, where a long or wide one pushes nothing out of line.
-	fmt.Fprintln(out, "\nLAST SEEN\tREADINGS\tCLOCK\tDEVICE")
-	for _, d := range s.Devices[:min(len(s.Devices), maxRows)] {
-		fmt.Fprintf(out, "%s\t%d\t%s\t%s", s.ago(d.LastSeen), d.Readings, cmp.Or(d.Clock, "ok"), name(d.Name))
-		if d.Advice != "" {
-			fmt.Fprint(out, " ", d.Advice)
-		}
-		if d.Problem != "" {
-			fmt.Fprint(out, " (", message(d.Problem), ")")
-		}
-		fmt.Fprintln(out)
-	}
-	writeRest(out, max(s.DevicesTracked, len(s.Devices)))
 }
 
 func writeRest(out io.Writer, rows int) {
