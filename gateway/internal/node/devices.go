@@ -2,6 +2,7 @@ package node
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
@@ -14,10 +15,31 @@ func addDevices(st *status.Status, settled settle.Report) {
 	for _, u := range settled.Unnamed {
 		st.UnknownAliases = append(st.UnknownAliases, status.UnknownAlias{Topic: u.Topic, Alias: uint64(u.Alias)})
 	}
-	st.DevicesTracked, st.Devices = len(settled.Devices), []status.Device{}
-	var wrong, unreadable, fine []*settle.Device
+	st.DevicesTracked, st.Devices = len(settled.Devices), listDevices(settled.Devices)
 	for i := range settled.Devices {
-		switch d := &settled.Devices[i]; {
+		if settled.Devices[i].State != clock.OK {
+			st.WrongClocks++
+		}
+	}
+}
+
+// FindDevices searches all tracked devices for a part of a name, in any letter case.
+// The result is bounded and ordered as Status.Devices is.
+func (n *Node) FindDevices(query string) []status.Device {
+	if n.pipeline == nil {
+		return []status.Device{}
+	}
+	query = strings.ToLower(strings.TrimSpace(query))
+	return listDevices(slices.DeleteFunc(n.pipeline.Report().Devices, func(d settle.Device) bool {
+		return !strings.Contains(strings.ToLower(d.Name), query)
+	}))
+}
+
+// listDevices puts those with something wrong first.
+func listDevices(devices []settle.Device) []status.Device {
+	var wrong, unreadable, fine []*settle.Device
+	for i := range devices {
+		switch d := &devices[i]; {
 		case d.State != clock.OK:
 			wrong = append(wrong, d)
 		case d.Problem != "":
@@ -26,20 +48,25 @@ func addDevices(st *status.Status, settled settle.Report) {
 			fine = append(fine, d)
 		}
 	}
-	st.WrongClocks = len(wrong)
 	all := slices.Concat(wrong, unreadable, fine)
-	for _, d := range all[:min(len(all), status.MaxDevices)] {
-		state := string(d.State)
-		if !d.Judged && !d.Trusted {
-			state = status.Unjudged
-		}
-		var last []status.Value
-		for _, v := range d.Values {
-			last = append(last, status.Value(v))
-		}
-		st.Devices = append(st.Devices, status.Device{
-			Name: d.Name, Readings: d.Readings, LastSeen: d.LastSeen,
-			Clock: state, SkewMS: d.Skew.Milliseconds(), Advice: d.Advice(), Problem: d.Problem, Values: last,
-		})
+	list := make([]status.Device, min(len(all), status.MaxDevices))
+	for i := range list {
+		list[i] = deviceStatus(all[i])
+	}
+	return list
+}
+
+func deviceStatus(d *settle.Device) status.Device {
+	state := string(d.State)
+	if !d.Judged && !d.Trusted {
+		state = status.Unjudged
+	}
+	var last []status.Value
+	for _, v := range d.Values {
+		last = append(last, status.Value(v))
+	}
+	return status.Device{
+		Name: d.Name, Readings: d.Readings, LastSeen: d.LastSeen,
+		Clock: state, SkewMS: d.Skew.Milliseconds(), Advice: d.Advice(), Problem: d.Problem, Values: last,
 	}
 }
