@@ -8,7 +8,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
-// running is the control.Commands of a node.
+// running is the control.Server of a node.
 type running struct{ node *Node }
 
 func (r running) Status(context.Context) (status.Status, error) { return r.node.Status(), nil }

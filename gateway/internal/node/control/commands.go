@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
@@ -42,6 +43,8 @@ type request struct {
 	Read    store.ReadRequest
 	Replay  ReplayRequest
 	Dump    store.DumpRequest
+
+	Arguments json.RawMessage `json:",omitempty"` // of a Command
 }
 
 type failure struct {

@@ -17,12 +17,12 @@ import (
 
 const (
 	maxClients  = 16
-	maxRequest  = 4096
+	maxRequest  = 64 << 10
 	requestWait = 10 * time.Second
 )
 
 // Serve answers commands until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, commands Commands) {
+func Serve(ctx context.Context, listener net.Listener, commands Server) {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	var clients sync.WaitGroup
 	defer clients.Wait()
@@ -49,7 +49,7 @@ func Serve(ctx context.Context, listener net.Listener, commands Commands) {
 	}
 }
 
-func serve(parent context.Context, conn net.Conn, commands Commands) {
+func serve(parent context.Context, conn net.Conn, commands Server) {
 	defer conn.Close()
 	defer context.AfterFunc(parent, func() { conn.Close() })()
 	_ = conn.SetReadDeadline(time.Now().Add(requestWait))
@@ -72,7 +72,7 @@ func serve(parent context.Context, conn net.Conn, commands Commands) {
 	watcher.Wait()
 }
 
-func answer(ctx context.Context, w io.Writer, req request, commands Commands) error {
+func answer(ctx context.Context, w io.Writer, req request, commands Server) error {
 	switch req.Command {
 	case "status":
 		result, err := commands.Status(ctx)
@@ -94,6 +94,11 @@ func answer(ctx context.Context, w io.Writer, req request, commands Commands) er
 		return reply(w, result, err)
 	case "read":
 		return reply(w, struct{}{}, commands.Read(ctx, req.Read, linePrinter{w}))
+	}
+	for _, handler := range commands.Handlers() {
+		if handler.name == req.Command {
+			return handler.answer(ctx, w, req.Arguments)
+		}
 	}
 	return fmt.Errorf("the running gateway does not know the command %q; restart it after an upgrade", req.Command)
 }
