@@ -212,7 +212,7 @@ func TestCollector_LogsEachRecordOnceHoweverItComes(t *testing.T) {
 				wantSite.Gaps, wantSite.Missing = wantSite.Gaps+1, wantSite.Missing+3
 			}
 		}
-		if got != wantSite || c.said.Len() > 0 {
+		if !reflect.DeepEqual(got, wantSite) || c.said.Len() > 0 {
 			t.Fatalf("seed %d:\n got %+v\nwant %+v\n%s", seed, got, wantSite, &c.said)
 		}
 	}

@@ -163,14 +163,14 @@ func readTypes(t table, delivery uplink.Config) []event.Type {
 	}
 	var types []event.Type
 	for _, text := range t.list("types") {
-		kind := event.Type(t.oneOf("types", text, []string{"reading", "watermark", "window", "clock", "gap", "correction", string(store.AllTypes)}))
+		kind := event.Type(t.oneOf("types", text, []string{"reading", "watermark", "window", "clock", "gap", "correction", "presence", "health", string(store.AllTypes)}))
 		if kind != event.TypeGap && !slices.Contains(types, kind) {
 			types = append(types, kind)
 		}
 	}
 	switch {
 	case len(types) == 0:
-		t.fail("types", "selects nothing, as gaps are always sent; write [\"all\"], or list some of reading, watermark, window, clock and correction")
+		t.fail("types", "selects nothing, as gaps are always sent; write [\"all\"], or list some of reading, watermark, window, clock, correction, presence and health")
 	case format == uplink.Raw && !slices.Equal(types, readings):
 		t.fail("types", `the raw format carries only readings; remove types, or use format = "json"`)
 	}

@@ -10,7 +10,7 @@ import (
 // Fleet is what a collector knows of its gateways.
 type Fleet struct {
 	Watermark time.Time `json:"watermark,omitzero"` // the lowest; absent until every gateway has sent one
-	Gateways  []Site    `json:"gateways"`           // by id
+	Gateways  []Site    `json:"gateways"`           // by id; see Site.Rank
 	Untracked uint64    `json:"untracked_records"`  // from gateways that there was no room to track
 }
 
@@ -26,7 +26,16 @@ type Site struct {
 	SharedID    bool      `json:"shared_id,omitempty"`      // two gateways seem to use this id
 	Linger      Seconds   `json:"linger_seconds,omitempty"` // the longest that it holds records on purpose, if it has said
 
+	Health           // the newest that it has sent
+	Heard  time.Time `json:"health_heard,omitzero"` // when that came
+
 	Audit *Audit `json:"audit,omitempty"` // absent unless the gateway sends manifests
+
+	// FindWarnings fills in the rest.
+	Old      bool `json:"health_old,omitempty"` // the next is overdue, or the site is silent
+	Silent   bool `json:"silent,omitempty"`     // nothing has come for 15 minutes beyond its linger
+	Troubled bool `json:"troubled,omitempty"`   // someone should look
+	Rank     int  `json:"rank"`                 // its place from 1, with the worst first
 }
 
 func (s *Status) writeFleet(out io.Writer) {
@@ -55,7 +64,7 @@ func (s *Status) writeFleet(out io.Writer) {
 func (s *Status) fleetMetrics(e *exposition) {
 	f := s.Fleet
 	e.family("fleet_gateways", "Gateways that the collector knows.").add(float64(len(f.Gateways)))
-	e.family("fleet_silent_gateways", "Gateways that have been silent for 15 minutes beyond their linger.").add(float64(len(f.silent(s.Time))))
+	e.family("fleet_silent_gateways", "Gateways that have been silent for 15 minutes beyond their linger.").add(float64(len(f.silent())))
 	e.family("fleet_shared_ids", "Ids that two gateways seem to use.").add(float64(len(f.shared())))
 	e.family("fleet_missing_records", "Records that the known gateways reported in gaps.").add(float64(f.missing()))
 	e.family("fleet_untracked_records_total", "Records from gateways that there was no room to track.").add(float64(f.Untracked))

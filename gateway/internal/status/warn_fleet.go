@@ -24,14 +24,15 @@ func (f *Fleet) where(keep func(Site) bool) []Site {
 
 func (f *Fleet) shared() []Site { return f.where(func(site Site) bool { return site.SharedID }) }
 
-func (f *Fleet) silent(now time.Time) []Site {
-	return f.where(func(site Site) bool { return now.Sub(site.LastContact) >= silentAfter+site.Linger.Duration() })
+func (f *Fleet) silent() []Site {
+	return f.where(func(site Site) bool { return site.Silent })
 }
 
 func (s *Status) warnOfFleet() {
 	if s.Fleet == nil {
 		return
 	}
+	s.Fleet.assess(s.Time)
 	if shared := s.Fleet.shared(); len(shared) > 0 {
 		what := "two gateways seem to share the id " + name(shared[0].Gateway) + andMore(len(shared), "id")
 		s.warn(Warning{
@@ -60,7 +61,7 @@ func (s *Status) warnOfFleet() {
 }
 
 func (s *Status) warnOfSilence() {
-	silent := s.Fleet.silent(s.Time)
+	silent := s.Fleet.silent()
 	if len(silent) == 0 {
 		return
 	}
