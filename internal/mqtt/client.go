@@ -25,6 +25,7 @@ type Options struct {
 	packet.Login
 	Address    string // names the broker in errors
 	MaxPayload int    // of a message that is received; a larger one is skipped
+	Commands   bool   // somebody waits for what is received, so the caller keeps the link responsive
 
 	// Watch has the client ping every third of KeepAlive, even while it is not reading,
 	// and fail when one read or write takes a whole KeepAlive. A caller that sends much

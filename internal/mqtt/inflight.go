@@ -22,6 +22,9 @@ type inFlight struct {
 	done     uint64 // answered without a hole
 	requests map[packet.ID]*request
 	early    map[packet.ID]int // answered beyond a hole: 1 for a publish, 0 for a request
+
+	optional   *request // it counts as answered from the start, and so leaves no hole
+	optionalID packet.ID
 }
 
 // packetID names packet number n, counting from zero. Far fewer than 65,535 are
@@ -41,6 +44,27 @@ func (f *inFlight) next(r *request) packet.ID {
 		f.requests[id] = r
 	}
 	return id
+}
+
+// nextOptional gives the identifier for a request that may never be answered.
+func (f *inFlight) nextOptional(r *request) packet.ID {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.optional, f.optionalID = r, packetID(f.sent)
+	if f.sent == f.done {
+		f.done++
+	} else {
+		f.noteEarly(f.optionalID, 0)
+	}
+	f.sent++
+	return f.optionalID
+}
+
+func (f *inFlight) noteEarly(id packet.ID, publishes int) {
+	if f.early == nil {
+		f.early = map[packet.ID]int{}
+	}
+	f.early[id] = publishes
 }
 
 func (f *inFlight) awaits(id packet.ID, answer packet.Type) bool {
@@ -71,6 +95,10 @@ func (f *inFlight) publishesAhead(id packet.ID) (count int, ok bool) {
 func (f *inFlight) answer(kind packet.Type, id packet.ID) (accepted int, r *request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if r = f.optional; r != nil && id == f.optionalID && kind == r.answer && f.requests[id] == nil {
+		f.optional = nil
+		return 0, r
+	}
 	ahead := (uint64(id) + math.MaxUint16 - uint64(packetID(f.done))) % math.MaxUint16
 	if _, again := f.early[id]; again || id == 0 || ahead >= f.sent-f.done {
 		return 0, nil
@@ -84,10 +112,7 @@ func (f *inFlight) answer(kind packet.Type, id packet.ID) (accepted int, r *requ
 		return 0, nil
 	}
 	if ahead > 0 {
-		if f.early == nil {
-			f.early = map[packet.ID]int{}
-		}
-		f.early[id] = accepted
+		f.noteEarly(id, accepted)
 		return 0, r
 	}
 	for f.done++; ; f.done++ {

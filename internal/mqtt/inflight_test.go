@@ -23,3 +23,25 @@ func TestInFlight_PutsAcksInOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestInFlight_AnOptionalRequestHoldsUpNoAck(t *testing.T) {
+	for before := range 3 {
+		var acks inFlight
+		var publishes []packet.ID
+		for range before {
+			publishes = append(publishes, acks.next(nil))
+		}
+		optional := &request{answer: packet.TypeSuback}
+		id := acks.nextOptional(optional)
+		for _, publish := range append(publishes, acks.next(nil)) {
+			if got, _ := acks.answer(packet.TypePuback, publish); got != 1 {
+				t.Errorf("after %d publishes, packet %d: %d acknowledged", before, publish, got)
+			}
+		}
+		for _, want := range []*request{optional, nil} {
+			if got, r := acks.answer(packet.TypeSuback, id); got != 0 || r != want {
+				t.Errorf("after %d publishes, the late answer gave %d, %v", before, got, r)
+			}
+		}
+	}
+}

@@ -145,11 +145,21 @@ func (c *Client) onPong() {
 // Subscribe asks for distinct filters, as a bridge does where the broker allows that. Like a function of
 // the Handler, answered then gets nil, or an error that names those refused. If Subscribe fails, close the client.
 func (c *Client) Subscribe(filters []packet.Subscription, answered func(refusal error)) error {
+	return c.subscribe(filters, answered, c.inFlight.next)
+}
+
+// TrySubscribe is Subscribe for a filter that the caller can do without: the answers to later publishes
+// are reported even if this one never comes. Only the latest call is answered.
+func (c *Client) TrySubscribe(filter packet.Subscription, answered func(refusal error)) error {
+	return c.subscribe([]packet.Subscription{filter}, answered, c.inFlight.nextOptional)
+}
+
+func (c *Client) subscribe(filters []packet.Subscription, answered func(refusal error), number func(*request) packet.ID) error {
 	list := make([]packet.Subscription, len(filters))
 	for i, s := range filters {
 		list[i] = packet.Subscription{Filter: s.Filter, QoS: s.QoS, NoLocal: !topic.IsShared(s.Filter), RetainAsPublished: true}
 	}
-	id := c.inFlight.next(&request{packet.TypeSuback, len(list), func(codes []byte) { answered(refused(list, codes)) }})
+	id := number(&request{packet.TypeSuback, len(list), func(codes []byte) { answered(refused(list, codes)) }})
 	encoded, err := packet.Subscribe(id, list, c.Version())
 	if err != nil {
 		return fmt.Errorf("cannot subscribe: %w; check topics", err)

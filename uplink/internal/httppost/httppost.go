@@ -37,6 +37,8 @@ type Backend struct {
 	Secrets []string // kept out of errors, even if the server repeats them
 	Body    Body
 	Linger  time.Duration
+	// Requested gets an answer that may be a collector's request to resend. It may be nil.
+	Requested func(request []byte)
 
 	// short is Header less what a collector does not read. It is nil once a request with it has failed.
 	short atomic.Pointer[http.Header]

@@ -3,6 +3,7 @@ package httppost
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"io"
 	"math"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/tidemark-iot/tidemark/internal/topic"
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
 
@@ -31,6 +33,9 @@ func (b *Backend) classify(response *http.Response) error {
 		}
 		if err != nil {
 			return b.explain(err) // it may have been a page
+		}
+		if b.Requested != nil && mayBeRequest(body) {
+			b.Requested(body)
 		}
 		return nil
 	}
@@ -53,6 +58,11 @@ func (b *Backend) classify(response *http.Response) error {
 		}
 	}
 	return failure
+}
+
+// mayBeRequest goes by the body alone, as a proxy may rewrite the headers.
+func mayBeRequest(body []byte) bool {
+	return len(body) <= topic.MaxResendRequest && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) && json.Valid(body)
 }
 
 // isPage goes by the body, as many frameworks label a plain "ok" as HTML.

@@ -51,7 +51,7 @@ type Backend struct {
 func (b *Backend) Traits() link.Traits {
 	traits, options := link.Traits{MaxRecords: 1, MaxWeight: 2 << 20, MaxInFlight: 4096, MayIgnore: true}, b.options()
 	traits.PingEvery = max(min(b.Timeout, b.keepAlive())/2, b.Dialer.PingEvery())
-	traits.Commands, traits.TopicRules = options.MaxPayload > 0, b.Content != Batch
+	traits.Commands, traits.TopicRules = options.Commands, b.Content != Batch
 	if !traits.Commands && options.Will == nil { // nobody waits to learn of a dead link
 		traits.QuietPing = min(2*b.Timeout, time.Minute)
 	}
