@@ -33,14 +33,29 @@ type decoder struct {
 	zstd     *zstd.Decoder
 	expanded bytes.Buffer
 	filling  store.Packed
-	chunks   []store.Packed
+	decoded
+}
+
+// decoded is a message's records.
+type decoded struct {
+	chunks  []store.Packed
+	gateway string // of the last record
+	mixed   bool   // an earlier one is of another
+}
+
+// sender is the one gateway that the records are of, or empty.
+func (d decoded) sender() string {
+	if d.mixed {
+		return ""
+	}
+	return d.gateway
 }
 
 // decode returns all of a message's records or none. limit bounds its expansion.
-func (d *decoder) decode(data []byte, limit int) (_ []store.Packed, err error) {
+func (d *decoder) decode(data []byte, limit int) (_ decoded, err error) {
 	defer d.reset()
 	if data, err = d.expand(data, limit); err != nil {
-		return nil, err
+		return decoded{}, err
 	}
 	if event.IsBatch(data) {
 		err = d.addBatch(data)
@@ -48,14 +63,14 @@ func (d *decoder) decode(data []byte, limit int) (_ []store.Packed, err error) {
 		err = d.addLines(data)
 	}
 	if err != nil {
-		return nil, err
+		return decoded{}, err
 	}
 	d.seal()
-	return d.chunks, nil
+	return d.decoded, nil
 }
 
 func (d *decoder) reset() {
-	d.chunks, d.filling = nil, d.filling[:0]
+	d.decoded, d.filling = decoded{}, d.filling[:0]
 	if d.expanded.Cap() > keptScratch {
 		d.expanded, d.zstd = bytes.Buffer{}, nil
 	}
@@ -125,6 +140,9 @@ func (d *decoder) addLines(data []byte) error {
 }
 
 func (d *decoder) add(r *event.Record) error {
+	if r.Gateway != d.gateway {
+		d.gateway, d.mixed = r.Gateway, len(d.chunks)+len(d.filling) > 0
+	}
 	e := store.CopyOf(r, varint.Epoch) // the collector dates what is not a reading
 	if size := d.filling.Add(&e); size > d.maxRecord {
 		return fmt.Errorf("%w: a record takes %d bytes, which is over an eighth of the collector's buffer; raise max_size", errTooLarge, size)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/throttle"
 )
 
@@ -39,33 +40,40 @@ type undecodable struct{ error }
 
 func (e undecodable) Unwrap() error { return e.error }
 
-// take queues a message's records. The waiter hears once, when all are stored.
-func (r *Receiver) take(ctx context.Context, data []byte, limit int, waiter intake.Waiter) error {
+// origin is what is known of a message before it is decoded.
+type origin struct {
+	limit      int  // of its expansion
+	subscribed bool // it came from a broker
+}
+
+// take queues a message's records, and returns the gateway if they are all of one.
+// The waiter hears once, when all are stored.
+func (r *Receiver) take(ctx context.Context, data []byte, from origin, waiter intake.Waiter) (gateway string, _ error) {
 	var d *decoder
 	select {
 	case d = <-r.decoders:
 	case <-ctx.Done():
-		return ctx.Err()
+		return "", ctx.Err()
 	}
 	// It is kept until the chunks are queued, which bounds the memory that they take.
 	defer func() { r.decoders <- d }()
-	chunks, err := d.decode(data, limit)
+	records, err := d.decode(data, from.limit)
 	if err != nil {
-		return undecodable{err}
+		return "", undecodable{err}
 	}
-	if len(chunks) == 0 {
-		return r.writer.Put(ctx, intake.Item{Waiter: waiter})
+	if len(records.chunks) == 0 {
+		return "", r.writer.Put(ctx, intake.Item{Waiter: waiter})
 	}
-	for i, chunk := range chunks {
-		item := intake.Item{Records: chunk, Waiter: waiter}
-		if waiter != nil && i < len(chunks)-1 {
+	for i, chunk := range records.chunks {
+		item := intake.Item{Message: sensor.Message{Subscribed: from.subscribed}, Records: chunk, Waiter: waiter}
+		if waiter != nil && i < len(records.chunks)-1 {
 			item.Waiter = intake.Nobody{}
 		}
 		if err := r.writer.Put(ctx, item); err != nil {
-			return err
+			return "", err
 		}
 	}
-	return nil
+	return records.sender(), nil
 }
 
 // Put implements intake.Sink. A broker cannot be told that a message is bad, so
@@ -74,7 +82,7 @@ func (r *Receiver) Put(ctx context.Context, item intake.Item) error {
 	if item.Skipped {
 		return r.writer.Put(ctx, item)
 	}
-	err := r.take(ctx, item.Message.Payload, event.MaxBatchBytes, item.Waiter)
+	_, err := r.take(ctx, item.Message.Payload, origin{limit: event.MaxBatchBytes, subscribed: item.Message.Subscribed}, item.Waiter)
 	if !errors.As(err, new(undecodable)) {
 		return err
 	}

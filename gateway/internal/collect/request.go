@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -33,9 +34,10 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	control := http.NewResponseController(w)
 	// It also covers the server's own reading of a body that was refused.
 	_ = control.SetReadDeadline(time.Now().Add(stallLimit))
+	var gateway string
 	err := l.admit(r)
 	if err == nil {
-		err = l.store(r, control)
+		gateway, err = l.store(r, control)
 	}
 	_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
 	if r.Context().Value(policyKey{}) != l.policy.Load() {
@@ -47,6 +49,16 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		l.refuse(w, r, err)
+	} else if gateway != "" && l.Answer != nil {
+		answer(w, l.Answer(gateway))
+	}
+}
+
+func answer(w http.ResponseWriter, request []byte) {
+	if len(request) > 0 {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(len(request)))
+		_, _ = w.Write(request) // one that is lost is made again
 	}
 }
 
@@ -85,25 +97,25 @@ type receipt chan struct{}
 func (r receipt) Stored(int) { close(r) }
 
 // store may fail and yet store some records, which the retry then repeats.
-func (l *listener) store(r *http.Request, control *http.ResponseController) error {
+func (l *listener) store(r *http.Request, control *http.ResponseController) (gateway string, _ error) {
 	content := body{memory: l.memory}
 	defer content.release()
 	if err := content.read(r, control, int(l.MaxMessageSize)); err != nil {
-		return err
+		return "", err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), waitLimit)
 	defer cancel()
 	stored := make(receipt)
-	err := l.Receiver.take(ctx, content.data, int(l.MaxMessageSize), stored)
+	gateway, err := l.Receiver.take(ctx, content.data, origin{limit: int(l.MaxMessageSize)}, stored)
 	content.release()
 	switch {
 	case errors.As(err, new(undecodable)):
-		return err
+		return "", err
 	case err != nil:
-		return l.whyStuck()
+		return "", l.whyStuck()
 	}
 	l.Receiver.Hurry()
-	return l.await(ctx, stored)
+	return gateway, l.await(ctx, stored)
 }
 
 func (l *listener) await(ctx context.Context, stored receipt) error {

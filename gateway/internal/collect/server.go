@@ -34,8 +34,10 @@ type ServerConfig struct {
 	Receiver *Receiver
 	// Blocked says why nothing can be stored at present, or is nil.
 	Blocked func() error
-	Now     func() time.Time // for checking certificates
-	Logger  *slog.Logger
+	// Answer gives a gateway whose records were just stored a request to resend, or nothing. It may be nil.
+	Answer func(gateway string) []byte
+	Now    func() time.Time // for checking certificates
+	Logger *slog.Logger
 }
 
 // Server is a collector's HTTP listeners.

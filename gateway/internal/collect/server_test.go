@@ -50,7 +50,7 @@ type testServer struct {
 	log    bytes.Buffer // to be read after stop
 }
 
-func serve(t *testing.T, listen config.Listen) *testServer {
+func serve(t *testing.T, listen config.Listen, adjust ...func(*ServerConfig)) *testServer {
 	listen.URL, listen.MaxConnections = &url.URL{Scheme: "http", Host: "127.0.0.1:0"}, 100
 	if listen.TLS.CertFile != "" {
 		listen.URL.Scheme = "https"
@@ -66,8 +66,12 @@ func serve(t *testing.T, listen config.Listen) *testServer {
 		}
 		return nil
 	}
+	cfg := ServerConfig{Listen: []config.Listen{listen}, Receiver: NewReceiver(s.sink, testQuota, log), Blocked: blocked, Now: time.Now, Logger: log}
+	for _, change := range adjust {
+		change(&cfg)
+	}
 	var err error
-	s.Server, err = Listen(ServerConfig{Listen: []config.Listen{listen}, Receiver: NewReceiver(s.sink, testQuota, log), Blocked: blocked, Now: time.Now, Logger: log})
+	s.Server, err = Listen(cfg)
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
