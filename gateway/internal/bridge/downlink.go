@@ -59,7 +59,7 @@ func (l *Link) goesRound(command mqtt.Message) bool {
 
 func (l *Link) takeCommand(ctx context.Context, s *session, m inbound) (deferred bool, err error) {
 	i := slices.IndexFunc(l.cfg.Downlinks, func(d Downlink) bool { return topic.MatchAny(d.Topics, m.Topic) })
-	if i < 0 || m.Topic == l.cfg.StatusTopic || m.queued && !l.cfg.Downlinks[i].queues() {
+	if i < 0 || m.Topic == l.cfg.StatusTopic || topic.IsResend(m.Topic) || m.queued && !l.cfg.Downlinks[i].queues() {
 		return false, nil
 	}
 	command := m.Message

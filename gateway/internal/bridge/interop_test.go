@@ -3,6 +3,7 @@
 package bridge
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -54,4 +55,25 @@ func TestInterop_WhatWasNotStoredComesAgain(t *testing.T) {
 	startSubscriber(t, configFor(address, sink))
 	await(t, "the resends", func() bool { return len(sink.Payloads()) >= 2 })
 	equal(t, "resent", sink.Payloads(), []string{"lost", "last"})
+}
+
+func TestInterop_ARequestReachesItsGateway(t *testing.T) {
+	address, sink := startMosquitto(t), sinktest.New()
+	d := device(t, address)
+	d.publish(barnResend, "stale", 1, true)
+	d.expectAcks(1)
+	cfg := configFor(address, sink)
+	cfg.Topics = []string{"tidemark/#"}
+	collector, _ := startSubscriber(t, cfg)
+	awaitConnected(t, collector)
+	for i, mqtt5 := range []bool{false, true} {
+		site := newAskedSite(t)
+		stop := background(t, func(ctx context.Context) { site.deliver(ctx, address, mqtt5) })
+		await(t, "the record", func() bool { return site.Status().TakesRequests && len(sink.Payloads()) > i })
+		collector.PublishRequest("shed", []byte("another's"))
+		collector.PublishRequest("barn", []byte("{}"))
+		equal(t, "request", site.next(), "{}")
+		stop()
+	}
+	equal(t, "the collector has the records alone", sink.Payloads(), []string{"", ""})
 }

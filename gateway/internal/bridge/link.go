@@ -38,6 +38,8 @@ type LinkConfig struct {
 	MaxCommandSize int
 	Sites          func() []Site // where commands go
 
+	Requests Requests
+
 	StatusTopic string            // empty for none
 	OnStatus    func(online bool) // for local_status_topic
 	NoRetain    bool
@@ -55,7 +57,7 @@ type LinkConfig struct {
 	Logger *slog.Logger
 }
 
-// LinkStatus says how commands and the status topic are doing.
+// LinkStatus says how commands, the status topic and requests are doing.
 type LinkStatus struct {
 	Subscribed bool
 	LastError  string // with the downlinks; empty when healthy
@@ -64,6 +66,9 @@ type LinkStatus struct {
 	LastDrop   string // the topic and the cause
 
 	StatusTopicError string
+
+	TakesRequests bool   // the broker has granted the subscription on this connection
+	RequestsError string // why a collector's requests cannot come; empty when they can
 }
 
 // Link implements mqtt.Bridge, for one uplink.
@@ -79,6 +84,7 @@ type Link struct {
 	wipes      int           // of the site's broker, as of the last opening
 	loops      commandLoops
 	failing    failingCommand
+	hangUps    map[string]*hangUps // on the subscription to requests, by the broker's address
 
 	dropped throttle.Counter
 	mu      sync.Mutex
@@ -87,7 +93,7 @@ type Link struct {
 
 // NewLink does no I/O.
 func NewLink(cfg LinkConfig, clientID string) *Link {
-	l := &Link{cfg: cfg, clientID: clientID}
+	l := &Link{cfg: cfg, clientID: clientID, hangUps: map[string]*hangUps{}}
 	l.subscription = subscription{memory: cfg.Memory, hurry: cfg.Sink.Hurry, take: l.takeCommand, ready: l.sitesReady}
 	var filters []string
 	for _, d := range cfg.Downlinks {
@@ -119,7 +125,10 @@ func (l *Link) update(change func(*LinkStatus)) {
 func (l *Link) Options(o mqtt.Options) mqtt.Options {
 	o.CleanSession, o.BridgeBit = !l.persistent, len(l.filters) > 0 || l.cfg.ResendRetained
 	if len(l.filters) > 0 {
-		o.MaxPayload = l.cfg.MaxCommandSize
+		o.MaxPayload, o.Commands = l.cfg.MaxCommandSize, true
+	}
+	if l.cfg.Requests.Take != nil {
+		o.MaxPayload = max(o.MaxPayload, topic.MaxResendRequest)
 	}
 	if l.cfg.StatusTopic != "" {
 		o.Will = &packet.Will{Topic: l.cfg.StatusTopic, Payload: []byte("0"), QoS: 1, Retain: !l.cfg.NoRetain}
@@ -147,7 +156,7 @@ func (l *Link) Start(dialing context.Context, client *mqtt.Client, uplink mqtt.H
 		if s.pacer.Stop(); alive {
 			s.finish(lastCommandAcks)
 		}
-		l.update(func(st *LinkStatus) { st.Subscribed = false })
+		l.update(func(st *LinkStatus) { st.Subscribed, st.TakesRequests = false, false })
 		l.cfg.OnStatus(false)
 	}
 	if l.cfg.Feed != nil && !l.cfg.Fallbacks && (!l.copiesCutShort || l.delivered == 0) { // those are as old as the last connection
@@ -167,6 +176,10 @@ func (l *Link) Start(dialing context.Context, client *mqtt.Client, uplink mqtt.H
 		stop()
 		return nil, err
 	}
+	if l.cfg.Requests.Take != nil {
+		keep := l.subscribeToRequests(client, opened)
+		running.Go(func() { keep(ctx) })
+	}
 	l.cfg.OnStatus(true)
 	return stop, nil
 }
@@ -176,6 +189,9 @@ func (l *Link) listen(s *session, handler *mqtt.Handler) {
 	if receives {
 		handler.Message = func(m mqtt.Message) { s.receive(s.ctx, m) }
 		handler.Released = func(id packet.ID) { l.release(s, id) }
+	}
+	if l.cfg.Requests.Take != nil {
+		handler.Message = l.listenForRequests(s.client, handler.Message)
 	}
 	if receives || l.cfg.Feed != nil {
 		handler.Publishing = func(name, payload []byte) (answered func()) {

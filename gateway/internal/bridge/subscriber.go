@@ -41,6 +41,7 @@ type Config struct {
 	Sink                         intake.Sink
 	Memory                       *Memory                 // nil to remember nothing across a restart
 	Ignore                       func(topic string) bool // true for a topic not to store; may be nil
+	OnConnect                    func()                  // called once a connection is subscribed; it must not block, and may be nil
 	Logger                       *slog.Logger            // may be nil
 }
 
@@ -49,6 +50,8 @@ type Status struct {
 	Connected bool   // and subscribed
 	LastError string // the cause and its fix; empty when healthy
 	Oversized uint64 // messages skipped for being over MaxMessageSize
+
+	RequestsError string // why a collector's requests do not get out; empty when they do
 }
 
 // Subscriber is safe for concurrent use.
@@ -66,6 +69,8 @@ type Subscriber struct {
 	outage       throttle.Episode
 	online       *session // nil while there is no connection to publish on
 	offlineSince time.Time
+	firstRequest time.Time // on this connection; zero with none
+	hangUps      hangUps   // soon after that
 }
 
 // New does no I/O.
@@ -104,7 +109,7 @@ func (s *Subscriber) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if steady {
+		if s.noteLoss(); steady {
 			delay = firstRetry
 		}
 		s.report(explain(s.cfg, err))
@@ -172,6 +177,8 @@ func (s *Subscriber) serve(ctx context.Context, session *session) error {
 func (s *Subscriber) takeReading(ctx context.Context, session *session, m inbound) (deferred bool, err error) {
 	item := intake.Item{Message: sensor.Message{Topic: m.Topic, Payload: m.Payload, Retain: m.Retain, Subscribed: true, Copy: m.copy, Queued: m.queued}}
 	switch {
+	case topic.IsResend(m.Topic): // a collector's, and for a gateway's uplink
+		return false, nil
 	case m.TooLarge:
 		s.skipped(shownTopic(m.Topic))
 		item = intake.Item{Skipped: true}
@@ -189,7 +196,9 @@ func (s *Subscriber) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status := s.status
-	status.Oversized = s.oversized.Count()
+	if status.Oversized = s.oversized.Count(); s.requestsPass() {
+		status.RequestsError = ""
+	}
 	return status
 }
 
@@ -199,12 +208,15 @@ func (s *Subscriber) goOnline(session *session, refusal error) {
 		s.report(refusal)
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if session.ctx.Err() != nil {
-		return
+	alive, known := session.ctx.Err() == nil, s.online == session
+	if alive {
+		if s.online, s.status.Connected = session, true; refusal == nil {
+			s.status.LastError = ""
+		}
 	}
-	if s.online, s.status.Connected = session, true; refusal == nil {
-		s.status.LastError = ""
+	s.mu.Unlock()
+	if alive && !known && s.cfg.OnConnect != nil {
+		s.cfg.OnConnect()
 	}
 }
 

@@ -86,6 +86,13 @@ func (n *Node) newSubscriber(s config.Subscribe, cfg bridge.Config) *subscriber 
 	return &subscriber{Subscriber: bridge.New(cfg), settings: s}
 }
 
+// publishRequest asks a gateway to resend, on each broker that the collector is subscribed to. It does not wait.
+func (n *Node) publishRequest(gateway string, request []byte) {
+	for _, s := range n.setup.Load().subscribers {
+		s.PublishRequest(gateway, request)
+	}
+}
+
 // sites are where commands go. The listeners come last, as they do not fail and would get a command twice.
 func (n *Node) sites() (sites []bridge.Site) {
 	for _, s := range n.setup.Load().subscribers {
