@@ -66,15 +66,33 @@ func (b *batcher) gather(within bounds) (full bool) {
 		if b.polled = b.feed.Poll(b.polled); len(b.polled) == n {
 			return false
 		}
-		for i := n; i < len(b.polled); i++ {
-			b.weight += link.Weight(&b.polled[i])
-			if b.isUrgent(&b.polled[i]) {
-				b.urgent++
-			}
-		}
-		b.peak = max(b.peak, b.weight)
+		b.weigh(b.polled[n:])
 	}
 	return true
+}
+
+// appending is a Feed of the gateway, which has records that go with others and are worth no message of their own.
+type appending interface {
+	Addendum(dst []event.Record) []event.Record
+}
+
+// takeAddendum is for when the waiting records are about to leave.
+func (b *batcher) takeAddendum() {
+	if feed, ok := b.feed.(appending); ok {
+		n := len(b.polled)
+		b.polled = feed.Addendum(b.polled)
+		b.weigh(b.polled[n:])
+	}
+}
+
+func (b *batcher) weigh(polled []event.Record) {
+	for i := range polled {
+		b.weight += link.Weight(&polled[i])
+		if b.isUrgent(&polled[i]) {
+			b.urgent++
+		}
+	}
+	b.peak = max(b.peak, b.weight)
 }
 
 func (b *batcher) isUrgent(r *event.Record) bool {

@@ -156,6 +156,7 @@ func (s *stream) prepare() (until time.Time, err error) {
 	if !s.hasRoom(0) && (!full || s.window.bytes < 2*s.lastSize) {
 		return time.Time{}, nil
 	}
+	s.batcher.takeAddendum()
 	m, n, err := s.batcher.pack(s.linger.within(within))
 	if err != nil {
 		if idle {

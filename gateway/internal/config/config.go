@@ -3,6 +3,7 @@ package config
 
 import (
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
@@ -70,9 +71,17 @@ func (c *Config) Storing() store.Options {
 		options.Routes = append(options.Routes, store.Route{
 			Name: u.Delivery.Name, Topics: u.Topics, Types: u.Types, Evictable: c.Buffer.DropOldest || !u.Required,
 			Raw: u.Delivery.Format == uplink.Raw, StartNow: u.StartNow, Linger: u.longestLinger(), Batches: u.batchesAtOnce(),
+			Audited: u.mayReachCollector(),
 		})
 	}
 	return options
+}
+
+// mayReachCollector reports whether a collector could be at the far end, and would take any type.
+func (u Uplink) mayReachCollector() bool {
+	format, scheme := u.Delivery.Format, u.Delivery.URL.Scheme
+	return slices.Contains(u.Types, store.AllTypes) && format != uplink.Raw && format != uplink.Influx &&
+		(u.OverMQTT() || scheme == "http" || scheme == "https")
 }
 
 // Size is a number of bytes.

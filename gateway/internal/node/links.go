@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/audit"
 	"github.com/tidemark-iot/tidemark/gateway/internal/bridge"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
@@ -25,6 +26,7 @@ type link struct {
 	uplink  *uplink.Uplink
 	feed    feed
 	raw     *bridge.Feed // the same feed; nil for another format
+	audited *audit.Feed  // the same feed; nil unless it sends manifests or health
 	bridge  *bridge.Link // nil unless it is MQTT
 	running *group
 	said    string // on local_status_topic
@@ -86,6 +88,8 @@ func (n *Node) newLink(cfg *config.Config, u config.Uplink, settings uplink.Conf
 		}
 		l.raw = bridge.NewFeed(log, n.cfg.ID, n.guard, commands)
 		l.feed = l.raw
+	} else if l.audited = n.newAuditFeed(log, u); l.audited != nil {
+		l.feed = l.audited
 	}
 	whole := gatewayFeed{feed: l.feed, plan: dataplan.Plan{
 		Budget: u.Budget, Account: n.accounts.of(u), Urgent: u.Urgent, StaysConnected: u.StaysConnected(), Log: log,
@@ -94,7 +98,9 @@ func (n *Node) newLink(cfg *config.Config, u config.Uplink, settings uplink.Conf
 		l.bridge = n.newBridge(cfg, l)
 		whole.bridge = l.bridge
 	}
-	l.feed = whole
+	if l.feed = whole; l.audited != nil {
+		l.feed = auditedFeed{whole, l.audited, n}
+	}
 	settings.Stdout, settings.OnConnect = n.Stdout, func() {
 		if l.OverNetwork() {
 			n.keeper.PollNow()

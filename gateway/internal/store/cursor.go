@@ -21,6 +21,7 @@ type reader struct {
 	progress
 	since  buffer.Offset // gaps before this that bear its name are an earlier uplink's
 	missed uint64        // readings that had been evicted for an uplink like it by then
+	audit  Audit
 
 	out      []slot // handed out, or passed over behind what was
 	outRoom  []slot // the array that out is in
@@ -100,6 +101,7 @@ func (s *Store) rewind(r *reader) {
 // jump moves the cursor while records may be in flight.
 func (r *reader) jump(to buffer.Position) {
 	forward := to.Offset > r.cursor.Offset
+	r.markMoved(r.cursor.Offset, to.Offset)
 	r.cursor, r.skip, r.jumps = to, 0, r.jumps+1
 	for i := range r.out {
 		if sl := &r.out[i]; !forward || sl.next.Offset <= to.Offset {
@@ -133,6 +135,7 @@ func itemsBetween(from, to buffer.Position) uint64 { return to.Items - min(to.It
 // passDamage counts a damaged stretch that starts at the cursor or behind it.
 func (s *Store) passDamage(r *reader, at, next buffer.Position) {
 	r.Damaged += r.readingsIn(step{At: at, Next: next, Lost: true})
+	r.markMoved(at.Offset, next.Offset)
 	count := itemsBetween(at, next)
 	if count == 0 || !r.takesType(event.TypeReading) {
 		count = uint64(next.Offset - at.Offset)

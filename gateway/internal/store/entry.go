@@ -76,8 +76,17 @@ func CopyOf(r *event.Record, at time.Time) Entry {
 	return e
 }
 
-// PutBack reports whether the entry is a refused record that a replay has appended for one uplink.
+// PutBack reports whether the entry is a refused record that a replay has appended for one uplink, or is withheld.
 func (e *Entry) PutBack() bool { return e.Copy != nil && e.Copy.Only != "" }
+
+// withheld stands for no uplink, as a name has no control characters.
+const withheld = "\x00"
+
+// Withhold keeps a copy from every uplink and command. Only a replay of the state sees it.
+func (e *Entry) Withhold() { e.Copy.Only = withheld }
+
+// Withheld reports whether Withhold was called.
+func (e *Entry) Withheld() bool { return e.Copy != nil && e.Copy.Only == withheld }
 
 // IDOf returns the id of a reading in an entry that was read from the log.
 func (e *Entry) IDOf(index int) event.ID {

@@ -17,7 +17,7 @@ func (s *Store) Expire(now clock.Date) {
 	if now.Quality != clock.Synced && now.Quality != clock.Recovered {
 		return
 	}
-	before := s.expired(now.Time)
+	before := s.wanted(s.expired(now.Time))
 	next, found := s.buf.NextTrim()
 	if time.Since(s.checkpoints.taken) < expiryInterval && (!found || next > before) {
 		before = min(before, s.checkpoints.offset)

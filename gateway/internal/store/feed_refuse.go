@@ -39,6 +39,7 @@ func (f *Feed) Refuse(_ context.Context, reason string) error {
 	} else if !sl.void && (record == nil || record.Type != event.TypeGap) {
 		offset := event.Offset(front.at.Offset)
 		s.owe(event.Gap{Reason: event.GapRefused, Count: 1, Uplink: r.Name, FirstOffset: offset, LastOffset: offset})
+		r.markRefused(offset)
 	}
 	if record != nil {
 		f.logRefusal(record, reason)

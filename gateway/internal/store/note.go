@@ -71,6 +71,9 @@ func (s *Store) encodeNote(withBatch bool) []byte {
 		w.Text(removed.selection)
 		writeGaps(&w, removed.gaps)
 	}
+	for _, r := range s.readers {
+		r.audit.write(&w)
+	}
 	return w
 }
 
@@ -93,6 +96,7 @@ type savedReader struct {
 	selection string
 	since     buffer.Offset
 	missed    uint64
+	audit     Audit
 	progress
 }
 
@@ -117,6 +121,9 @@ func (s *Store) decodeNote(note []byte) (readers []savedReader, validAt buffer.O
 		}
 		for range r.Count() {
 			s.removed = append(s.removed, removedUplink{selection: r.Text(), gaps: readGaps(&r)})
+		}
+		for i := 0; i < len(readers) && len(r.Rest) > 0; i++ {
+			readers[i].audit = readAudit(&r)
 		}
 	}
 	if r.Err != nil {

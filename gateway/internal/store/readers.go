@@ -22,7 +22,7 @@ func (s *Store) SetRoutes(routes []Route) error {
 	s.mu.Lock()
 	var saved []savedReader
 	for _, r := range s.readers {
-		saved = append(saved, savedReader{name: r.Name, selection: r.selection(), since: r.since, missed: r.missed, progress: r.progress})
+		saved = append(saved, savedReader{name: r.Name, selection: r.selection(), since: r.since, missed: r.missed, audit: r.audit, progress: r.progress})
 	}
 	s.mu.Unlock()
 	return s.openReaders(routes, saved, s.counted.Offset)
@@ -81,7 +81,7 @@ func (s *Store) openReader(route Route, saved []savedReader, validAt buffer.Offs
 		r.since, r.missed = min(known.since, end.Offset), known.missed
 	}
 	if i >= 0 && known.cursor.Offset <= end.Offset {
-		r.progress = known.progress
+		r.progress, r.audit = known.progress, known.audit
 	} else if route.StartNow && isNew {
 		r.cursor = end
 	} else {
@@ -92,6 +92,9 @@ func (s *Store) openReader(route Route, saved []savedReader, validAt buffer.Offs
 		s.touch()
 	}
 	r.readAt, r.readSkip = r.cursor, r.skip
+	if r.beginAudit(); r.audit.ID != known.audit.ID {
+		s.touch()
+	}
 	return r, isNew, err
 }
 

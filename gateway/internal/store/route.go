@@ -20,6 +20,7 @@ type Route struct {
 	Evictable bool
 	Raw       bool // it sends messages as they came
 	StartNow  bool // if it is new to the buffer, it skips what is there
+	Audited   bool // it sends manifests, by which a collector finds what is missing
 
 	Linger  time.Duration // the longest that it holds records on purpose
 	Batches bool          // it pays for each message, which holds all that waits, and has no pace of its own
