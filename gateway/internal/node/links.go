@@ -121,6 +121,9 @@ func (n *Node) newBridge(cfg *config.Config, l *link) *bridge.Link {
 		UpstreamTopic: func(local string) string { return n.setup.Load().cfg.UpstreamTopic(l.Uplink, local) },
 		Sink:          n.writer, Memory: n.sessions, Guard: n.guard, Logger: n.Logger.With("uplink", l.name()),
 	}
+	if l.audited != nil && l.audited.Manifests {
+		settings.Requests = bridge.Requests{Gateway: n.cfg.ID, Take: n.requested}
+	}
 	for _, d := range l.Downlinks {
 		settings.Downlinks = append(settings.Downlinks, bridge.Downlink{Topics: d.Topics, QoS: d.QoS, Queue: d.Queue, LocalTopic: d.LocalTopic})
 	}
