@@ -176,7 +176,7 @@ func (a *analysis) settle(m *sensor.Message, parsed sensor.Parsed, date clock.Da
 }
 
 func (a *analysis) tick(date clock.Date) error {
-	if err := a.repeat(func() bool { return a.settler.Tick(date, a) }); err != nil {
+	if err := a.repeat(func() bool { return a.settler.Tick(date, a) || a.settler.Watch(date, a) }); err != nil {
 		return err
 	}
 	return a.release()

@@ -42,6 +42,7 @@ func (b *Broker) publishWills(due []clientWill) {
 	for i, t := range due {
 		p := packet.Publish{Payload: t.Payload, Properties: t.Properties, QoS: t.QoS, Retain: t.Retain}
 		items[i] = b.distribute(&p, b.learnTopic(t.Topic), sender{who: t.who})
+		items[i].Message.Will = true
 		b.count.wills.Add(1)
 	}
 	for i, item := range items {

@@ -21,7 +21,7 @@ func sections() []section {
 		{"subscribe", true, strings.Fields(`url topics client_id username username_file password password_file
 			ca_file cert_file key_file accept_common_name max_message_size mqtt_version commands`)},
 		{"source", true, strings.Fields(`topic device format split assigner time_field time_column delimiter decimal
-			script script_param time_format timezone sent_field id_field trust_clock ignore`)},
+			script script_param time_format timezone sent_field id_field trust_clock expect_every ignore`)},
 		{"clock", false, strings.Fields(`servers poll max_error hold skew_tolerance`)},
 		{"buffer", false, strings.Fields(`max_size when_full retain`)},
 		{"watermark", false, strings.Fields(`max_out_of_order idle_after time`)},

@@ -3,8 +3,11 @@ package config
 import (
 	"errors"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/payload"
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
 	"github.com/tidemark-iot/tidemark/internal/topic"
 )
 
@@ -51,11 +54,29 @@ func readSource(t table) payload.Settings {
 		IDField:     t.text("id_field", ""),
 		TrustClock:  t.flag("trust_clock", false),
 		Ignore:      t.flag("ignore", false),
+		ExpectEvery: readExpectation(t),
 	}
 	if t.has("time_column") {
 		settings.TimeColumn = new(t.integer("time_column", 0, 0))
 	}
 	return settings
+}
+
+func readExpectation(t table) sensor.Expectation {
+	const key, shortest, longest = "expect_every", 100 * time.Millisecond, 366 * 24 * time.Hour
+	if _, isText := t.values[key].(string); isText {
+		text := strings.TrimSpace(t.text(key, ""))
+		if strings.EqualFold(text, "never") {
+			return sensor.Never
+		} else if !strings.ContainsAny(text, "0123456789") {
+			t.fail(key, `%q is not a period; use one such as "5m", or "never", or remove the key to have it learnt`, text)
+		}
+	}
+	period := t.duration(key, 0)
+	if t.has(key) && (period < shortest || period > longest) {
+		t.fail(key, `must be from "100ms" to "366d"; use "never" for devices that need not report`)
+	}
+	return sensor.Expectation(period)
 }
 
 // remarkOnIgnored finds an uplink's topics of which nothing is ever stored.

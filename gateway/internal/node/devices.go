@@ -1,10 +1,12 @@
 package node
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/tidemark-iot/tidemark/clock"
+	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
@@ -20,7 +22,26 @@ func addDevices(st *status.Status, settled settle.Report) {
 		if settled.Devices[i].State != clock.OK {
 			st.WrongClocks++
 		}
+		if settled.Devices[i].Silent {
+			st.SilentDevices++
+		}
 	}
+}
+
+// watchInputs keeps a broker that is down, or the stop that ctx begins, from making devices silent.
+func (n *Node) watchInputs(ctx context.Context) {
+	if n.pipeline == nil {
+		return
+	}
+	n.pipeline.WatchInputs(func() pipeline.Inputs {
+		inputs := pipeline.Inputs{Closed: ctx.Err() != nil}
+		for _, s := range n.setup.Load().subscribers {
+			if !s.Status().Connected {
+				inputs.Down = append(inputs.Down, s.settings.Topics...)
+			}
+		}
+		return inputs
+	})
 }
 
 // FindDevices searches all tracked devices for a part of a name, in any letter case.
@@ -37,9 +58,11 @@ func (n *Node) FindDevices(query string) []status.Device {
 
 // listDevices puts those with something wrong first.
 func listDevices(devices []settle.Device) []status.Device {
-	var wrong, unreadable, fine []*settle.Device
+	var silent, wrong, unreadable, fine []*settle.Device
 	for i := range devices {
 		switch d := &devices[i]; {
+		case d.Silent:
+			silent = append(silent, d)
 		case d.State != clock.OK:
 			wrong = append(wrong, d)
 		case d.Problem != "":
@@ -48,7 +71,7 @@ func listDevices(devices []settle.Device) []status.Device {
 			fine = append(fine, d)
 		}
 	}
-	all := slices.Concat(wrong, unreadable, fine)
+	all := slices.Concat(silent, wrong, unreadable, fine)
 	list := make([]status.Device, min(len(all), status.MaxDevices))
 	for i := range list {
 		list[i] = deviceStatus(all[i])
@@ -68,5 +91,6 @@ func deviceStatus(d *settle.Device) status.Device {
 	return status.Device{
 		Name: d.Name, Readings: d.Readings, LastSeen: d.LastSeen,
 		Clock: state, SkewMS: d.Skew.Milliseconds(), Advice: d.Advice(), Problem: d.Problem, Values: last,
+		Silent: d.Silent, Period: status.In(d.Period),
 	}
 }

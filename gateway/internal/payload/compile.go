@@ -84,7 +84,7 @@ func timingOf(s Settings, scriptText []byte) sensor.Timing {
 	hash := fnv.New64a()
 	fmt.Fprintf(hash, "%q %d %t", []string{s.Format, s.Split, s.Assigner, s.TimeField, s.Delimiter,
 		string(scriptText), s.ScriptParam, s.TimeFormat, s.Timezone, s.SentField}, column, s.TrustClock)
-	return sensor.Timing{Settings: hash.Sum64(), Trusted: s.TrustClock}
+	return sensor.Timing{Settings: hash.Sum64(), Trusted: s.TrustClock, Expect: s.ExpectEvery}
 }
 
 func (c *compiler) format() error {

@@ -1,6 +1,10 @@
 package payload
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/sensor"
+)
 
 // Settings is one [[source]] table.
 type Settings struct {
@@ -21,6 +25,8 @@ type Settings struct {
 	IDField     string `toml:"id_field"`
 	TrustClock  bool   `toml:"trust_clock"`
 	Ignore      bool   `toml:"ignore"`
+
+	ExpectEvery sensor.Expectation `toml:"expect_every"`
 }
 
 // SettingError says what is wrong with one key of one source, and how to fix it.

@@ -47,6 +47,7 @@ type Pipeline struct {
 	settler      *settle.Settler
 	suspects     *suspects
 	hold         hold
+	watch        watch
 	readings     []sensor.Reading
 	clockChecked time.Time
 }
@@ -123,8 +124,10 @@ func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
 	if busy {
 		allowed = p.Store.Allow(0.5) // so that the inbox shrinks however fast messages come
 	}
+	var offered clock.Stamp
 	p.Take(allowed, func(item *intake.Item) {
 		m := &item.Message
+		offered = m.Stamp
 		if !p.hold.trusted {
 			p.estimateTime(m)
 		}
@@ -136,9 +139,12 @@ func (p *Pipeline) fill(now clock.Stamp) (busy bool) {
 	})
 	// The present may move the watermark only when all that came before it is settled.
 	if live && p.Idle() {
-		busy = p.tick(now)
+		busy, offered = p.tick(now), now
 	} else if first >= p.hold.released && !p.hold.flowing() && p.settler.Waits() {
 		p.settler.Pass(p.Keeper.Date(p.hold.upTo)) // each slow answer takes time that far
+	}
+	if live && p.findSilent(offered, now) {
+		busy = true
 	}
 	return p.catchUp() || busy
 }

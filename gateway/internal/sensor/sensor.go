@@ -16,6 +16,7 @@ type Message struct {
 	ClientID string
 	Username string // of its sender's login; it can be a secret
 	Retain   bool   // the retain bit
+	Will     bool   // the gateway's own broker published it for a client that is gone
 
 	Subscribed bool // it came from another broker, by a subscription or that broker's bridge
 	Copy       bool // that broker's stored copy of a retained message, not a live one. Only if Subscribed is a repeat dropped
@@ -38,7 +39,17 @@ type Parsed struct {
 type Timing struct {
 	Settings uint64 // a hash, stable across runs, of all that affects how times are read
 	Trusted  bool   // trust_clock
+	Expect   Expectation
 }
+
+// Expectation is expect_every: the period of a device's reports, or one of the values below.
+type Expectation time.Duration
+
+// The expectations that are no period.
+const (
+	Learnt Expectation = 0
+	Never  Expectation = -1
+)
 
 // Reading is one measurement found in a message.
 type Reading struct {

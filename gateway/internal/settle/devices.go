@@ -27,8 +27,10 @@ type device struct {
 	topic    string              // where its clock was last read,
 	settings uint64              // and with which time settings
 	local    bool                // it writes no zone
+	trusted  bool                // trust_clock
 	unpacked *deviceclock.Device // see clock
 	packed   []byte
+	verdict  deviceclock.Verdict // of packed
 	readings uint64
 	lastSeen time.Time
 	seen     time.Duration // the age at lastSeen
@@ -37,6 +39,7 @@ type device struct {
 	advanced time.Duration // the age when mark last moved
 	problem  string
 	values   []LastValue // since the start, with show_values
+	presence presence
 
 	last    event.Offset // of its latest reading or correction
 	undated event.Offset // of its first reading that NTP has yet to date; 0 if there is none
@@ -86,14 +89,14 @@ func (ds *devices) touch(e *store.Entry, r *sensor.Reading, age time.Duration) *
 			return nil
 		}
 		ds.makeRoom()
-		d = &device{name: strings.Clone(name), rank: -1}
+		d = &device{name: strings.Clone(name), rank: -1, verdict: new(deviceclock.Device).Verdict()}
 		ds.add(d)
 	}
 	if !r.Clock.IsZero() && len(m.Topic) <= maxNameLength {
 		if d.topic == m.Topic && d.settings != e.Timing.Settings {
 			ds.unlearn(d)
 		}
-		d.topic, d.settings, d.local = m.Topic, e.Timing.Settings, r.Local
+		d.topic, d.settings, d.local, d.trusted = m.Topic, e.Timing.Settings, r.Local, e.Timing.Trusted
 	}
 	if d.undated == 0 && !verified(clock.Quality(e.Clock)) {
 		d.undated = e.Offset
@@ -118,6 +121,7 @@ func (ds *devices) unlearnChanged(timing func(topic string) sensor.Timing) {
 func (ds *devices) unlearn(d *device) {
 	ds.leaveOut(d)
 	d.topic, d.unpacked, d.packed, d.newest, d.mark, d.dirty = "", nil, nil, time.Time{}, time.Time{}, true
+	d.verdict, d.trusted = new(deviceclock.Device).Verdict(), false
 }
 
 func (ds *devices) add(d *device) {
@@ -133,13 +137,16 @@ func (ds *devices) makeRoom() {
 		return
 	}
 	quietest := ds.recent.Front().Value.(*device)
-	ds.leaveOut(quietest)
-	ds.forgetValues(quietest)
-	ds.recent.Remove(quietest.recent)
-	delete(ds.byName, quietest.name)
-	if quietest.stored {
+	if ds.remove(quietest); quietest.stored {
 		ds.evicted = append(ds.evicted, quietest.name)
 	}
+}
+
+func (ds *devices) remove(d *device) {
+	ds.leaveOut(d)
+	ds.forgetValues(d)
+	ds.recent.Remove(d.recent)
+	delete(ds.byName, d.name)
 }
 
 func (ds *devices) firstProblem(name, problem string) bool {

@@ -95,6 +95,9 @@ func (r *redate) gather(s *Settler, p *past) {
 	if p.arrival.Time.UnixMilli() == r.lastSeen.UnixMilli() {
 		r.lastSeen, r.dirty = arrival.Time, true
 	}
+	if p.arrival.Time.UnixMilli() == r.presence.lastAlive.UnixMilli() {
+		r.presence.lastAlive, r.dirty = arrival.Time, true
+	}
 	n := len(r.gathered.places)
 	if len(r.dated.places) == 0 && (n >= maxHindsight || n >= redatePage && r.reached.Sub(arrival.Time) > deviceclock.FlushPause) {
 		r.date()

@@ -38,6 +38,8 @@ func (s *Settler) Replay(e *store.Entry) {
 		s.windows.Replay(e.Window)
 	case event.TypeCorrection:
 		s.replayCorrection(e)
+	case typePresence:
+		s.replayPresence(e)
 	case event.TypeGap:
 		s.tooLate = 0
 	case event.TypeClock:
@@ -59,12 +61,15 @@ func (s *Settler) replayMessage(e *store.Entry) {
 		}
 	}
 	s.ids.endMessage(s.age)
-	s.readSince, e.Timing.Trusted = true, s.settings.Timing(m.Topic).Trusted
+	timing, alive := s.settings.Timing(m.Topic), showsLife(e)
+	s.readSince, e.Timing.Trusted, e.Timing.Expect = true, timing.Trusted, timing.Expect
 	for i := range e.Readings {
 		r := &e.Readings[i]
 		d := s.devices.touch(e, r, s.age)
-		if d != nil {
-			d.link(e.Offset)
+		if d != nil && d.last != e.Offset {
+			if d.link(e.Offset); alive {
+				s.hear(d, e, r)
+			}
 		}
 		relearn := *r // the verdict that stands is the one in the log
 		s.judge(e, &relearn, d)

@@ -21,6 +21,8 @@ type Device struct {
 	Local    bool   // it writes its time with no zone
 	Problem  string // why its payloads could not be read in full, if that happened since the start
 	Values   []LastValue
+	Silent   bool          // LastSeen is then its last sign of life
+	Period   time.Duration // given or learnt; zero unless it is watched
 }
 
 // Report is the state for a person to read.
@@ -41,15 +43,21 @@ func (s *Settler) Report() Report {
 		Unnamed: s.births.Unnamed(),
 	}
 	for element := s.devices.recent.Back(); element != nil; element = element.Prev() {
-		d := element.Value.(*device)
-		known := d.peek()
-		verdict := known.Verdict()
-		report.Devices = append(report.Devices, Device{
-			Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: clock.State(verdict.State), Skew: verdict.Skew, Problem: d.problem,
-			Judged: verdict.Judged, Trusted: d.topic != "" && s.settings.Timing(d.topic).Trusted, Local: d.local, Values: slices.Clone(d.values),
-		})
+		report.Devices = append(report.Devices, element.Value.(*device).report())
 	}
 	return report
+}
+
+func (d *device) report() Device {
+	verdict := d.clockVerdict()
+	r := Device{
+		Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: clock.State(verdict.State), Skew: verdict.Skew, Problem: d.problem,
+		Judged: verdict.Judged, Trusted: d.trusted, Local: d.local, Values: slices.Clone(d.values), Period: d.presence.period(),
+	}
+	if d.presence.silent && r.Period > 0 {
+		r.Silent, r.LastSeen = true, d.presence.lastAlive
+	}
+	return r
 }
 
 // Advice says in plain words what is wrong with the device's clock and what to

@@ -49,6 +49,7 @@ type Settler struct {
 	reviews    reviews
 	redating   redating
 	recounting *recounting // nil if there is none
+	listening  listening
 	progress
 
 	date           clock.Date // of the last tick
@@ -70,6 +71,7 @@ func New(settings Settings, table *store.Table, history History) *Settler {
 	}
 	s.load(table)
 	s.loadWindows()
+	s.loadExpectations()
 	return s
 }
 
@@ -87,7 +89,7 @@ func (s *Settler) Reconfigure(settings Settings) {
 	s.windows.Save()
 	s.settings, s.recounting = settings, nil
 	s.loadWindows()
-	s.devices.unlearnChanged(settings.Timing)
+	s.applySettings()
 	if !settings.LastValues {
 		for _, d := range s.devices.byName {
 			s.devices.forgetValues(d)
@@ -123,7 +125,8 @@ func (s *Settler) Resume() {
 	s.resuming = true
 	if !s.started {
 		s.started, s.redating.wanted = true, true
-		s.devices.unlearnChanged(s.settings.Timing)
+		s.listening.stopped = s.now
+		s.applySettings()
 		for element := s.devices.recent.Front(); element != nil; element = element.Next() {
 			d := element.Value.(*device)
 			known := d.peek()
@@ -209,11 +212,14 @@ func (s *Settler) apply(e *store.Entry, planned plans, out Output) {
 	var few [4]*device
 	senders := few[:0]
 	s.readSince = true
+	alive := showsLife(e)
 	for i := range e.Readings {
 		r := &e.Readings[i]
 		d := s.devices.touch(e, r, s.age)
 		if d != nil && d.last != e.Offset {
-			r.Previous, senders = d.link(e.Offset), append(senders, d)
+			if r.Previous, senders = d.link(e.Offset), append(senders, d); alive {
+				s.hear(d, e, r)
+			}
 		}
 		if s.judge(e, r, d) {
 			changes = append(changes, d.change(e.Offset))
@@ -237,6 +243,9 @@ func (s *Settler) apply(e *store.Entry, planned plans, out Output) {
 				d.clock().FlushEnded()
 			}
 			s.noteIfDue(d, p.firstAt)
+		}
+		if alive && d.presence.silent {
+			d.announce(false, arrivalOf(e), out)
 		}
 		s.devices.packIfNew(d, s.table)
 	}

@@ -43,6 +43,12 @@ func (s *Status) writeDevices(out io.Writer) {
 	fmt.Fprintln(out, "\nLAST SEEN\tREADINGS\tCLOCK\tDEVICE")
 	for _, d := range s.Devices[:min(len(s.Devices), maxRows)] {
 		fmt.Fprintf(out, "%s\t%d\t%s\t%s", s.ago(d.LastSeen), d.Readings, cmp.Or(d.Clock, "ok"), name(d.Name))
+		if d.Silent {
+			fmt.Fprint(out, " is SILENT (expected every ", every(d.Period.Duration()), ")")
+		}
+		if d.Silent && d.Advice != "" {
+			fmt.Fprint(out, ", and")
+		}
 		if d.Advice != "" {
 			fmt.Fprint(out, " ", d.Advice)
 		}
@@ -59,9 +65,21 @@ func (s *Status) deviceMetrics(e *exposition) {
 	e.family("devices_with_wrong_clocks", "Devices whose clock is shown to be wrong.").add(float64(s.WrongClocks))
 	e.family("untracked_readings_total", "Readings from devices that there was no room to track.").add(float64(s.Untracked))
 	e.family("device_skew_seconds", "A wrong device clock less true time, for a few devices.")
-	for _, d := range s.Devices[:min(len(s.Devices), maxDeviceSeries)] {
-		if d.Advice != "" {
-			e.add(float64(d.SkewMS)/1000, "device", d.Name)
+	for _, d := range s.firstDevices(func(d Device) bool { return d.Advice != "" }) {
+		e.add(float64(d.SkewMS)/1000, "device", d.Name)
+	}
+	e.family("silent_devices", "Devices that have stopped reporting.").add(float64(s.SilentDevices))
+	e.family("device_silent_seconds", "Time since a silent device was last heard, for a few devices.")
+	for _, d := range s.firstDevices(func(d Device) bool { return d.Silent }) {
+		e.add(max(0, s.Time.Sub(d.LastSeen).Seconds()), "device", d.Name)
+	}
+}
+
+func (s *Status) firstDevices(wanted func(Device) bool) (found []Device) {
+	for _, d := range s.Devices {
+		if len(found) < maxDeviceSeries && wanted(d) {
+			found = append(found, d)
 		}
 	}
+	return found
 }

@@ -6,6 +6,7 @@ import (
 )
 
 func (s *Status) warnOfDevices() {
+	s.warnOfSilentDevices()
 	if i := slices.IndexFunc(s.Devices, func(d Device) bool { return d.Advice != "" }); i >= 0 {
 		s.warn(Warning{
 			Code: deviceClock, Severity: Notice,
