@@ -62,3 +62,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} gateways have sent nothing to {{ $labels.instance }} for an hour"
+
+      # A site's own warnings, by way of its health records. Its fix is in `tidemark status` on the collector.
+      - alert: TidemarkSiteDataAtRisk
+        expr: tidemark_site_warning{severity="critical"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Site {{ $labels.gateway }} is losing data or is about to: {{ $labels.code }}"
+
+      - alert: TidemarkSiteWarning
+        expr: tidemark_site_warning{severity="warning", code!="device_silent"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Site {{ $labels.gateway }} reports {{ $labels.code }}"
+
+      - alert: TidemarkSiteDevicesSilent
+        expr: tidemark_site_silent_devices > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} devices at site {{ $labels.gateway }} have stopped reporting"
+
+      # Health comes hourly, so one that a broker has dropped mends by itself.
+      - alert: TidemarkSiteHealthOld
+        expr: tidemark_site_health_old == 1 unless tidemark_site_silent == 1
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: "Site {{ $labels.gateway }} sends records, but no health"

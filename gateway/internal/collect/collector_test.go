@@ -204,7 +204,7 @@ func TestCollector_LogsEachRecordOnceHoweverItComes(t *testing.T) {
 			t.Fatalf("seed %d: the log has %d records, want %d, or they differ", seed, len(c.records()), len(want))
 		}
 		got := c.Fleet(c.now).Gateways[0]
-		wantSite := status.Site{Gateway: "barn", Records: uint64(len(log)), Repeats: got.Repeats, LastContact: got.LastContact}
+		wantSite := status.Site{Gateway: "barn", Records: uint64(len(log)), Repeats: got.Repeats, LastContact: got.LastContact, LastGap: got.LastGap}
 		for _, r := range log {
 			if r.Watermark != nil {
 				wantSite.Watermark = r.Watermark.Time

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	sitePrefix   = "c/g" // + the gateway's id
+	sitePrefix   = "c/g"       // + the gateway's id
+	healthPrefix = "c/health/" // likewise
 	untrackedKey = "c/untracked"
 
 	maxSites    = 10_000
@@ -36,6 +37,12 @@ func loadFleet(table *store.Table) *fleet {
 	table.Scan(sitePrefix, "", func(id string, value []byte) bool {
 		if s, err := readSite(id, value); err == nil { // else its next record starts it anew
 			f.sites[id] = s
+		}
+		return true
+	})
+	table.Scan(healthPrefix, "", func(id string, value []byte) bool {
+		if s := f.sites[id]; s != nil {
+			s.readHealth(value)
 		}
 		return true
 	})
@@ -81,6 +88,7 @@ func (f *fleet) retire(now time.Time) {
 		if now.Sub(s.LastContact) > retireAfter {
 			delete(f.sites, id)
 			f.table.Delete(sitePrefix + id)
+			f.table.Delete(healthPrefix + id)
 		}
 	}
 }
@@ -90,6 +98,10 @@ func (f *fleet) save() {
 		if s.dirty {
 			f.table.Set(sitePrefix+id, s.encode())
 			s.dirty = false
+		}
+		if s.healthDirty {
+			f.table.Set(healthPrefix+id, s.encodeHealth())
+			s.healthDirty = false
 		}
 	}
 	var w varint.Writer
@@ -105,8 +117,7 @@ func (f *fleet) report(now time.Time) *status.Fleet {
 		shown := s.Site
 		shown.SharedID = s.sharedID(now)
 		report.Gateways = append(report.Gateways, shown)
-		// Another collector sends gaps under its own id, and never a watermark.
-		if s.Records > s.Gaps {
+		if s.SendsWatermarks() {
 			watermarks = append(watermarks, s.Watermark)
 		}
 	}

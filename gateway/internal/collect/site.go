@@ -23,10 +23,12 @@ const (
 type site struct {
 	status.Site
 	watermarkID event.ID
-	streams     []stream  // the latest few
-	sharedAt    time.Time // when a second gateway last used the id
+	streams     []stream    // the latest few
+	health      healthOrder // of Site.Health
+	sharedAt    time.Time   // when a second gateway last used the id
 	warned      bool
 	dirty       bool
+	healthDirty bool
 }
 
 // stream is what has come from one run of a gateway.
@@ -43,10 +45,18 @@ func (s *site) sharedID(now time.Time) bool {
 }
 
 func (s *site) count(e *store.Entry) {
+	// These two travel outside the gateway's log, so their streams and offsets say nothing of it.
+	switch e.Type {
+	case status.HealthType:
+		s.hear(e)
+		return
+	case "manifest":
+		return
+	}
 	s.Records++
 	if e.Type == event.TypeGap {
 		s.Gaps++
-		s.Missing += e.Gap.Count
+		s.Missing, s.LastGap = s.Missing+e.Gap.Count, e.Copy.Processed
 	}
 	if len(e.Stream) > maxIDLength {
 		return
@@ -133,6 +143,7 @@ func (s *site) encode() []byte {
 		}
 	}
 	w.Uint(uint64(s.Linger.Duration().Milliseconds()))
+	w.Time(s.LastGap, varint.Epoch)
 	return w
 }
 
@@ -150,6 +161,9 @@ func readSite(id string, value []byte) (*site, error) {
 	}
 	if len(r.Rest) > 0 { // earlier releases end here
 		s.Linger = status.In(time.Duration(r.Uint()) * time.Millisecond)
+	}
+	if len(r.Rest) > 0 {
+		s.LastGap = r.Time(varint.Epoch)
 	}
 	return s, r.Err
 }

@@ -52,6 +52,11 @@ func allCodes(t *testing.T) []string {
 	return findAll(t, `Code = "(\w+)"`, source(t))
 }
 
+func allMetrics() string {
+	gateway, collector := everything(), mixedFleet()
+	return string(gateway.metrics()) + string(collector.metrics())
+}
+
 func TestCodes_EachIsRaisedAndExplained(t *testing.T) {
 	codes := allCodes(t)
 	explained := findAll(t, "(?m)^### `(\\w+)`$", read(t, "docs/troubleshooting.md"))
@@ -69,8 +74,8 @@ func TestCodes_EachIsRaisedAndExplained(t *testing.T) {
 }
 
 func TestAlerts_NameWhatExists(t *testing.T) {
-	alerts, metrics := read(t, "configs/alerts.yml"), everything()
-	families := findAll(t, `# TYPE (\w+)`, string(metrics.metrics()))
+	alerts := read(t, "configs/alerts.yml")
+	families := findAll(t, `# TYPE (\w+)`, allMetrics())
 	for _, metric := range findAll(t, `\b(tidemark_\w+)`, alerts) {
 		if !slices.Contains(families, metric) {
 			t.Errorf("there is no metric %s", metric)
@@ -84,9 +89,9 @@ func TestAlerts_NameWhatExists(t *testing.T) {
 }
 
 func TestMonitoring_NamesEveryMetricAndField(t *testing.T) {
-	page, s := read(t, "docs/monitoring.md"), everything()
+	page := read(t, "docs/monitoring.md")
 	fields := findAll(t, `json:"(\w+)`, source(t))
-	for _, word := range append(fields, findAll(t, `# TYPE tidemark_(\w+)`, string(s.metrics()))...) {
+	for _, word := range append(fields, findAll(t, `# TYPE tidemark_(\w+)`, allMetrics())...) {
 		if !strings.Contains(page, "`"+word+"`") {
 			t.Errorf("docs/monitoring.md lacks `%s`", word)
 		}

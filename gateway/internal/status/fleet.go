@@ -1,8 +1,6 @@
 package status
 
 import (
-	"fmt"
-	"io"
 	"slices"
 	"time"
 )
@@ -23,6 +21,7 @@ type Site struct {
 	Repeats     uint64    `json:"repeats"`
 	Gaps        uint64    `json:"gaps"`                     // gap records
 	Missing     uint64    `json:"missing"`                  // the sum of their counts
+	LastGap     time.Time `json:"last_gap,omitzero"`        // when the last of them came
 	SharedID    bool      `json:"shared_id,omitempty"`      // two gateways seem to use this id
 	Linger      Seconds   `json:"linger_seconds,omitempty"` // the longest that it holds records on purpose, if it has said
 
@@ -38,28 +37,32 @@ type Site struct {
 	Rank     int  `json:"rank"`                 // its place from 1, with the worst first
 }
 
-func (s *Status) writeFleet(out io.Writer) {
-	if s.Fleet == nil {
-		return
+// SendsWatermarks is false for another collector, which sends only gaps and health under its own id.
+func (site *Site) SendsWatermarks() bool { return site.Records > site.Gaps }
+
+func (f *Fleet) missing() (count uint64) {
+	for i := range f.Gateways {
+		count += f.Gateways[i].Missing
 	}
-	fmt.Fprintf(out, "\n%s; lowest watermark: %s\n", Count(len(s.Fleet.Gateways), "gateway"), stamp(s.Fleet.Watermark))
-	if len(s.Fleet.Gateways) == 0 {
-		return
-	}
-	fmt.Fprintln(out, "GATEWAY\tLAST CONTACT\tWATERMARK\tRECORDS\tREPEATS\tGAPS\tMISSING")
-	// Those that share an id come first, then those that hold the watermark back.
-	sites := s.Fleet.where(func(site Site) bool { return !site.SharedID })
-	slices.SortStableFunc(sites, func(a, b Site) int { return a.Watermark.Compare(b.Watermark) })
-	sites = append(s.Fleet.shared(), sites...)
-	for _, site := range sites[:min(len(sites), maxRows)] {
-		id := name(site.Gateway)
-		if site.SharedID {
-			id += " (shared id)"
-		}
-		fmt.Fprintf(out, "%s\t%s\t%s\t%d\t%d\t%d\t%d\n", id, s.ago(site.LastContact), stamp(site.Watermark), site.Records, site.Repeats, site.Gaps, site.Missing)
-	}
-	writeRest(out, len(sites))
+	return count
 }
+
+// where returns some of the sites, the worst first.
+func (f *Fleet) where(keep func(*Site) bool) (sites []*Site) {
+	for i := range f.Gateways {
+		if site := &f.Gateways[i]; keep(site) {
+			sites = append(sites, site)
+		}
+	}
+	slices.SortStableFunc(sites, func(a, b *Site) int { return a.Rank - b.Rank })
+	return sites
+}
+
+func (f *Fleet) shared() []*Site { return f.where(func(site *Site) bool { return site.SharedID }) }
+
+func (f *Fleet) silent() []*Site { return f.where(func(site *Site) bool { return site.Silent }) }
+
+func (f *Fleet) troubled() []*Site { return f.where(func(site *Site) bool { return site.Troubled }) }
 
 func (s *Status) fleetMetrics(e *exposition) {
 	f := s.Fleet
@@ -69,4 +72,5 @@ func (s *Status) fleetMetrics(e *exposition) {
 	e.family("fleet_missing_records", "Records that the known gateways reported in gaps.").add(float64(f.missing()))
 	e.family("fleet_untracked_records_total", "Records from gateways that there was no room to track.").add(float64(f.Untracked))
 	e.family("fleet_watermark_timestamp_seconds", "The lowest watermark of the fleet.").addTime(f.Watermark)
+	s.siteMetrics(e)
 }

@@ -1,31 +1,41 @@
 package status
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
 const (
 	silentAfter = 15 * time.Minute
 	// A gateway that has been away this long may be retired, and is no alarm any more.
-	retiredAfter = 7 * day
+	retiredAfter  = 7 * day
+	maxSitesNamed = 40 // in one warning
 )
 
-func (f *Fleet) missing() (count uint64) {
-	for _, site := range f.Gateways {
-		count += site.Missing
+// listed names sites, as in "a, b and c".
+func listed(sites []*Site) string {
+	var names []string
+	for _, site := range sites[:min(len(sites), maxSitesNamed)] {
+		names = append(names, name(site.Gateway))
 	}
-	return count
+	if rest := len(sites) - len(names); rest > 0 {
+		names = append(names, fmt.Sprint(rest, " more"))
+	}
+	last := len(names) - 1
+	if last < 1 {
+		return strings.Join(names, "")
+	}
+	return strings.Join(names[:last], ", ") + " and " + names[last]
 }
 
-func (f *Fleet) where(keep func(Site) bool) []Site {
-	return slices.DeleteFunc(slices.Clone(f.Gateways), func(site Site) bool { return !keep(site) })
-}
-
-func (f *Fleet) shared() []Site { return f.where(func(site Site) bool { return site.SharedID }) }
-
-func (f *Fleet) silent() []Site {
-	return f.where(func(site Site) bool { return site.Silent })
+// alsoAt names the sites after the first, in a sentence of its own.
+func alsoAt(sites []*Site) string {
+	if len(sites) < 2 {
+		return ""
+	}
+	return " The same goes for " + listed(sites[1:]) + "."
 }
 
 func (s *Status) warnOfFleet() {
@@ -33,19 +43,23 @@ func (s *Status) warnOfFleet() {
 		return
 	}
 	s.Fleet.assess(s.Time)
+	s.warnOfSites()
 	if shared := s.Fleet.shared(); len(shared) > 0 {
-		what := "two gateways seem to share the id " + name(shared[0].Gateway) + andMore(len(shared), "id")
+		what := "two gateways seem to share the id " + name(shared[0].Gateway)
 		s.warn(Warning{
-			Code: sharedGatewayID, Severity: Warn, Cause: sentence(what) + " No record is lost, but their watermarks are mixed.",
+			Code: sharedGatewayID, Severity: Warn, Cause: sentence(what) + alsoAt(shared) + " No record is lost, but their watermarks are mixed.",
 			Fix:      "Give each gateway its own `id`. A cloned card is the usual cause.",
-			headline: safeBut + what, action: "give each its own `id`",
+			headline: safeBut + what + andMore(len(shared), "id"), action: "give each its own `id`",
 		})
 	}
 	if r, rose := s.roseWithin(gatewayGaps, day); rose {
-		what := "gateways reported " + Count(r.count, "missing record")
+		what, where := "gateways reported "+Count(r.count, "missing record"), ""
+		if sites := s.Fleet.where(func(site *Site) bool { return site.lostLately(s.Time) }); len(sites) > 0 {
+			where = " The gaps are from " + listed(sites) + "."
+		}
 		s.warn(Warning{
-			Code: gatewayGaps, Severity: Warn, Cause: sentence(what + ", " + r.when()),
-			Fix:      "The list of gateways shows which. Run `tidemark status` there, or read the `reason` of its `gap` records.",
+			Code: gatewayGaps, Severity: Warn, Cause: sentence(what+", "+r.when()) + where,
+			Fix:      "Run `tidemark status` there, or read the `reason` of their `gap` records.",
 			headline: safeHere + what, action: "see their status",
 		})
 	}
@@ -65,13 +79,24 @@ func (s *Status) warnOfSilence() {
 	if len(silent) == 0 {
 		return
 	}
-	latest := slices.MaxFunc(silent, func(a, b Site) int { return a.LastContact.Compare(b.LastContact) })
-	away := s.Time.Sub(latest.LastContact)
-	what := "gateway " + name(latest.Gateway) + andMore(len(silent), "gateway") + " has been silent for " + roughly(away)
+	// Those that may be retired are named only while no other is silent.
+	recent := slices.DeleteFunc(slices.Clone(silent), func(site *Site) bool { return site.retired(s.Time) })
+	if len(recent) > 0 {
+		silent = recent
+	}
+	slices.SortStableFunc(silent, func(a, b *Site) int { return b.LastContact.Compare(a.LastContact) })
+	who, what := "gateway "+name(silent[0].Gateway), " has been silent for "+roughly(s.Time.Sub(silent[0].LastContact))
+	cause := sentence(who + what)
+	if len(silent) > 1 {
+		cause += " Silent for as long or longer: " + listed(silent[1:]) + "."
+	}
+	if slices.ContainsFunc(silent, (*Site).SendsWatermarks) {
+		cause += " The fleet's watermark waits meanwhile."
+	}
 	s.warn(Warning{
-		Code: gatewaySilent, Severity: noticeIf(away >= retiredAfter+latest.Linger.Duration() || s.alarmed(bufferFull, diskFull, writeError, subscriptionDown), Warn),
-		Cause:    sentence(what) + " The fleet's watermark waits for it.",
+		Code: gatewaySilent, Severity: noticeIf(len(recent) == 0 || s.alarmed(bufferFull, diskFull, writeError, subscriptionDown), Warn),
+		Cause:    cause,
 		Fix:      "Check that site's power and link. A running gateway keeps its readings and sends them when it is back.",
-		headline: safeHere + what, action: "check that site",
+		headline: safeHere + who + andMore(len(silent), "gateway") + what, action: "check that site",
 	})
 }
