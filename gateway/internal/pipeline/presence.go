@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -58,12 +57,8 @@ func (p *Pipeline) findSilent(offered, now clock.Stamp) (more bool) {
 }
 
 // Forget drops what is known of some devices, and stores that. If any is unknown, none is forgotten.
-func (p *Pipeline) Forget(ctx context.Context, devices []string) error {
-	return p.Between(ctx, func() error { return p.ForgetNow(devices) })
-}
-
-// ForgetNow is Forget for a pipeline that is not running.
-func (p *Pipeline) ForgetNow(devices []string) error {
+// While the pipeline runs, it is for Between.
+func (p *Pipeline) Forget(devices []string) error {
 	for _, name := range devices {
 		if !p.settler.Tracks(name) {
 			return fmt.Errorf("no device is named %q, so none was forgotten; `tidemark status` and the status page list the names", name)

@@ -92,10 +92,10 @@ func TestForget_LastsThroughACrash(t *testing.T) {
 	s := newSite(t, everySecond+uplinkNamed("up"))
 	s.sync()
 	s.reports(1)
-	if err := s.ForgetNow([]string{"probe", "prob"}); err == nil || !strings.Contains(err.Error(), `"prob"`) || len(s.Report().Devices) != 1 {
+	if err := s.Forget([]string{"probe", "prob"}); err == nil || !strings.Contains(err.Error(), `"prob"`) || len(s.Report().Devices) != 1 {
 		t.Fatalf("with an unknown name: %v", err)
 	}
-	s.must(s.ForgetNow([]string{"probe", "probe"}))
+	s.must(s.Forget([]string{"probe", "probe"}))
 	if s.crash(); len(s.Report().Devices) != 0 {
 		t.Error("it came back")
 	}

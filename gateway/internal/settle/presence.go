@@ -31,6 +31,7 @@ type presence struct {
 	silent     bool // its last presence record says so
 	subscribed bool // it is heard through another broker,
 	cutOff     bool // which is down
+	connected  bool // it was heard after the start, before the first Watch
 
 	// These are listening times, and are not saved: a start gives each device its full limit.
 	heard, notBefore, cutOffAt time.Duration
@@ -99,6 +100,7 @@ func (s *Settler) hear(d *device, e *store.Entry, r *sensor.Reading) {
 	}
 	p.learnt.Observe(e.At, r.Clock, p.silent)
 	if p.lastAlive = e.At; !l.began {
+		p.connected = s.started
 		return
 	}
 	l.pass(e.At)
@@ -183,7 +185,10 @@ func (s *Settler) beginListening(present time.Time) {
 	l.began, l.date, l.due = true, present, 0
 	outage := present.Sub(cmp.Or(l.stopped, present)).Abs()
 	for _, d := range s.devices.byName {
-		d.presence.notBefore = reconnectTime(outage)
+		// The inbox may also hold messages from before the start.
+		if p := &d.presence; !p.connected || present.Sub(p.lastAlive) > p.limit() {
+			p.notBefore = reconnectTime(outage)
+		}
 	}
 }
 

@@ -228,3 +228,11 @@ func TestForget_KeepsIdsAndWindows(t *testing.T) {
 		t.Errorf("windows %q, presence %q", results, s.presence())
 	}
 }
+
+func TestPresence_ADeviceThatHasReconnectedGetsNoMoreTime(t *testing.T) {
+	s := newSite(t, expecting("1s"))
+	s.publish("p/a", "1")
+	s.Watch(s.date(), s)
+	s.listen(time.Minute)
+	wantLines(t, s.presence(), "a silent 0s at 3s")
+}
