@@ -223,8 +223,9 @@ func TestForget_KeepsIdsAndWindows(t *testing.T) {
 		t.Fatal("the device is still known, or its repeat went through")
 	}
 	s.publish("p/a", fmt.Sprintf(`{"id":2,"ts":%d}`, s.now.Unix()))
+	s.Watch(s.date(), s)
 	s.listen(10 * time.Minute)
-	if results := s.results(); len(results) != 1 || !slices.Equal(s.presence(), []string{"a silent 0s at 3s", "a silent 5s at 16s"}) || s.ofType(event.TypeWindow)[0].Window.Count != 2 {
+	if results := s.results(); len(results) != 1 || !slices.Equal(s.presence(), []string{"a silent 0s at 3s", "a silent 5s at 8s"}) || s.ofType(event.TypeWindow)[0].Window.Count != 2 {
 		t.Errorf("windows %q, presence %q", results, s.presence())
 	}
 }
