@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/audit"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
 
@@ -29,7 +30,7 @@ func (r report) record(place int) event.Record {
 		Level: status.Warn, Warnings: []status.Warning{{Code: "loop", Severity: status.Warn, Cause: "c", Fix: "f"}}, SilentNames: []string{"freezer"},
 		Backlog: &status.SiteBacklog{Pending: uint64(place), OldestAge: 1.5}, Buffer: &status.SiteBuffer{Full: true}, Clock: &status.SiteClock{Quality: r.clock},
 	}})
-	return outsideTheLog(status.HealthType, "barn", r.stream, event.Offset(r.seq), string(fields))
+	return outsideTheLog(audit.TypeHealth, "barn", r.stream, event.Offset(r.seq), string(fields))
 }
 
 func TestHealth_TheNewestIsKept(t *testing.T) {
@@ -90,7 +91,7 @@ func TestHealth_AMalformedOneChangesNothing(t *testing.T) {
 	c.send(report{"a", 1, 1, 600, "synced"}.record(7))
 	bad := []string{`{}`, `{"run":2,"level":7}`, `{"run":2,"level":"ok","warnings":"none"}`, `{"run":2,"level":"ok","time":"soon"}`}
 	for i, fields := range bad {
-		c.send(outsideTheLog(status.HealthType, "barn", "a", event.Offset(i+2), fields))
+		c.send(outsideTheLog(audit.TypeHealth, "barn", "a", event.Offset(i+2), fields))
 	}
 	if site := c.Fleet(c.now).Gateways[0]; site.Level != status.Warn || site.Backlog.Pending != 7 || len(c.records()) != 1+len(bad) {
 		t.Errorf("%+v", site)
@@ -103,8 +104,8 @@ func TestRecordsOutsideTheLog_AreNotOfItsStreams(t *testing.T) {
 		offset := event.Offset(i + 1)
 		c.send(watermark("barn", "log", offset, i, false))
 		for _, gateway := range []string{"barn", "hub"} {
-			c.send(outsideTheLog(status.HealthType, gateway, "h", offset, `{"level":"ok","linger_seconds":600}`),
-				outsideTheLog("manifest", gateway, fmt.Sprint("m", i), offset, `{}`))
+			c.send(outsideTheLog(audit.TypeHealth, gateway, "h", offset, `{"level":"ok","linger_seconds":600}`),
+				outsideTheLog(audit.TypeManifest, gateway, fmt.Sprint("m", i), offset, `{}`))
 		}
 	}
 	fleet := c.Fleet(c.now)

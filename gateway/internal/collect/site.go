@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/audit"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
@@ -47,10 +48,10 @@ func (s *site) sharedID(now time.Time) bool {
 func (s *site) count(e *store.Entry) {
 	// These two travel outside the gateway's log, so their streams and offsets say nothing of it.
 	switch e.Type {
-	case status.HealthType:
+	case audit.TypeHealth:
 		s.hear(e)
 		return
-	case "manifest":
+	case audit.TypeManifest:
 		return
 	}
 	s.Records++

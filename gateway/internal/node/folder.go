@@ -22,6 +22,7 @@ type folder struct {
 	store    *store.Store
 	keeper   *clock.Keeper
 	accounts *accounts
+	health   healthSignals
 }
 
 // ErrNoBuffer is wrapped by the error for a folder in which no gateway has run.
@@ -36,7 +37,7 @@ func openStore(options store.Options) (*store.Store, error) {
 }
 
 func openFolder(cfg *config.Config, readOnly bool, clockConfig clock.Config, log *slog.Logger) (_ *folder, err error) {
-	f := &folder{cfg: cfg}
+	f := &folder{cfg: cfg, health: healthSignals{due: make(chan struct{}, 1)}}
 	options := cfg.Storing()
 	options.ReadOnly, options.Now, options.Logger = readOnly, f.now, log
 	if f.store, err = openStore(options); err != nil {

@@ -1,13 +1,6 @@
 package status
 
-import (
-	"time"
-
-	"github.com/tidemark-iot/tidemark/event"
-)
-
-// HealthType is the type of the record that carries a HealthRecord.
-const HealthType event.Type = "health"
+import "time"
 
 // HealthInterval is the longest that a gateway waits between two health records.
 const HealthInterval = time.Hour
