@@ -23,6 +23,9 @@ import (
 const (
 	gateways = 1000
 	lasting  = 10 * time.Second // each load
+
+	minRatio     = 0.9 // of the release's rate
+	maxSteadyMiB = 64
 )
 
 // load is what every gateway does.
@@ -34,19 +37,56 @@ type load struct {
 
 var loads = []load{{"steady", 10, time.Second}, {"flat out", 200, 0}}
 
-// TestCollector prints the rows of the table in docs/fleet.md.
+// result is what one load took.
+type result struct {
+	rate     float64 // readings a second
+	cpu      float64 // µs a reading
+	p99      time.Duration
+	resident int64 // MiB, at the peak so far
+}
+
+func (r result) String() string {
+	return fmt.Sprintf("%.0f | %.1f µs | %v | %d MiB", r.rate, r.cpu, r.p99.Round(time.Millisecond), r.resident)
+}
+
+// TestCollector prints the rows of the table in the manual, and how they compare with the last release.
 func TestCollector(t *testing.T) {
-	table := "| Format | Load | Readings a second | CPU a reading | Confirmed within, p99 | Peak resident |\n|---|---|---|---|---|---|\n"
+	const head = "| Format | Load | Readings a second | CPU a reading | Confirmed within, p99 | Peak resident |"
+	table, before := head+"\n|---|---|---|---|---|---|\n", head+" Today's rate |\n|---|---|---|---|---|---|---|\n"
 	for _, format := range []string{"json", "cbor"} {
-		t.Run(format, func(t *testing.T) {
-			b := newBench(t, format)
-			for _, l := range loads {
-				table += fmt.Sprintf("| `%s` | %s | %s |\n", format, l.name, b.measure(l))
+		release, today := run(t, format, true), run(t, format, false)
+		for i, got := range today {
+			table += fmt.Sprintf("| `%s` | %s | %v |\n", format, loads[i].name, got)
+			if loads[i].every > 0 && got.resident > maxSteadyMiB {
+				t.Errorf("%s, %s: %d MiB, want at most %d", format, loads[i].name, got.resident, maxSteadyMiB)
 			}
-			b.verify()
-		})
+			if i >= len(release) { // it failed, or -run left it out
+				continue
+			}
+			ratio := got.rate / release[i].rate
+			before += fmt.Sprintf("| `%s` | %s | %v | %.2f times that |\n", format, loads[i].name, release[i], ratio)
+			if ratio < minRatio {
+				t.Errorf("%s, %s: %.2f times the release's rate, want at least %.2f", format, loads[i].name, ratio, minRatio)
+			}
+		}
 	}
-	fmt.Print(table)
+	fmt.Print("Today:\n\n", table, "\nThe last release:\n\n", before)
+}
+
+// run puts each load on a new collector, whose gateways are of its own age.
+func run(t *testing.T, format string, released bool) (results []result) {
+	name := format + "/today"
+	if released {
+		name = format + "/release"
+	}
+	t.Run(name, func(t *testing.T) {
+		b := newBench(t, format, released)
+		for _, l := range loads {
+			results = append(results, b.measure(l))
+		}
+		b.verify()
+	})
+	return results
 }
 
 type bench struct {
@@ -56,16 +96,22 @@ type bench struct {
 	encoders  chan *encoder
 }
 
-func newBench(t *testing.T, format string) *bench {
+func newBench(t *testing.T, format string, released bool) *bench {
 	sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	t.Cleanup(sink.Close)
 	b := &bench{T: t, encoders: make(chan *encoder, 2)}
-	b.collector = rig.Start(t, rig.Options{Collector: true, Config: fmt.Sprintf("[[uplink]]\nname = 'out'\nurl = %q", sink.URL)})
+	options := rig.Options{Collector: true, Config: fmt.Sprintf("[[uplink]]\nname = 'out'\nurl = %q\n", sink.URL)}
+	if released {
+		options.Binary = rig.ReleaseBinary(t)
+	} else {
+		options.Config += "types = ['all']"
+	}
+	b.collector = rig.Start(t, options)
 	for range cap(b.encoders) {
 		b.encoders <- new(encoder)
 	}
 	for number := range gateways {
-		b.fleet = append(b.fleet, newGateway(number, format))
+		b.fleet = append(b.fleet, newGateway(number, format, released))
 		t.Cleanup(b.fleet[number].client.CloseIdleConnections)
 	}
 	return b
@@ -94,7 +140,7 @@ func (b *bench) sent() (readings int) {
 }
 
 // measure counts the time until the collector has forwarded everything, too.
-func (b *bench) measure(l load) string {
+func (b *bench) measure(l load) result {
 	began, cpuBefore, sentBefore := time.Now(), b.cpu(), b.sent()
 	b.each(func(number int, g *gateway) error {
 		g.waits = nil
@@ -116,8 +162,10 @@ func (b *bench) measure(l load) string {
 		waits = append(waits, g.waits...)
 	}
 	slices.Sort(waits)
-	return fmt.Sprintf("%.0f | %.1f µs | %v | %d MiB", readings/elapsed.Seconds(), float64((b.cpu()-cpuBefore).Microseconds())/readings,
-		waits[len(waits)*99/100].Round(time.Millisecond), b.peakResident()>>20)
+	return result{
+		rate: readings / elapsed.Seconds(), cpu: float64((b.cpu() - cpuBefore).Microseconds()) / readings,
+		p99: waits[len(waits)*99/100], resident: b.peakResident() >> 20,
+	}
 }
 
 // verify has every gateway send its oldest request again, and checks the counts.
@@ -127,11 +175,16 @@ func (b *bench) verify() {
 	b.must(err)
 	var status struct {
 		Totals struct{ Readings, Repeats int }
-		Fleet  struct{ Gateways []json.RawMessage }
+		Fleet  struct{ Gateways []struct{ Level string } }
 	}
 	b.must(json.Unmarshal(page, &status))
 	if got := status.Totals; got.Readings != b.sent() || got.Repeats < gateways*loads[0].readings || len(status.Fleet.Gateways) != gateways {
 		b.Errorf("%d readings were sent; the collector has %+v from %d gateways", b.sent(), got, len(status.Fleet.Gateways))
+	}
+	for i, site := range status.Fleet.Gateways {
+		if g := b.fleet[i]; !g.released && (site.Level == "warning") != g.troubled {
+			b.Fatalf("%s has the level %q", g.id, site.Level)
+		}
 	}
 	retries := 0
 	for _, g := range b.fleet {

@@ -13,7 +13,12 @@ import (
 	"github.com/tidemark-iot/tidemark/event"
 )
 
-const devicesPerGateway = 20
+const (
+	devicesPerGateway = 20
+	troubledEvery     = 10 // so many gateways, one has a warning
+	// A real gateway sends health hourly, which a short load would never see.
+	healthEvery = lasting
+)
 
 // encoder makes request bodies. Gateways share a few, to leave the memory to the collector.
 type encoder struct {
@@ -27,15 +32,20 @@ type gateway struct {
 	format     string
 	client     *http.Client
 	offset     event.Offset
+	released   bool // it sends only the types that the release knows
+	healthAt   time.Time
+	healths    event.Offset
+	troubled   bool
 	first      []byte // its first body
 	sent       int    // readings
 	retries    int
 	waits      []time.Duration // for each confirmation
 }
 
-func newGateway(number int, format string) *gateway {
+func newGateway(number int, format string, released bool) *gateway {
 	return &gateway{
 		id: fmt.Sprintf("site-%04d", number), stream: fmt.Sprintf("k3f9a2xq%04d", number), format: format,
+		released: released, troubled: number%troubledEvery == 0,
 		client: &http.Client{Transport: &http.Transport{}},
 	}
 }
@@ -54,6 +64,9 @@ func (g *gateway) next(e *encoder, count int) []byte {
 		}}))
 	}
 	e.records = append(e.records, g.record(event.Record{Type: event.TypeWatermark, Watermark: &event.Watermark{Time: now.Add(-5 * time.Second)}}))
+	if !g.released && now.Sub(g.healthAt) >= healthEvery {
+		e.records = append(e.records, g.health(now))
+	}
 	g.sent += count
 	if g.format == "cbor" {
 		return e.batches.Append(nil, e.records)
@@ -69,6 +82,23 @@ func (g *gateway) record(r event.Record) event.Record {
 	g.offset++
 	r.Gateway, r.ID = g.id, event.ID{Stream: g.stream, Offset: g.offset}
 	return r
+}
+
+// health travels outside the log, with a stream of its own.
+func (g *gateway) health(now time.Time) event.Record {
+	g.healthAt = now
+	g.healths++
+	state := `"level":"ok","warnings":[],"silent_devices":0`
+	if g.troubled {
+		state = `"level":"warning","warnings":[{"code":"device_silent","severity":"warning",` +
+			`"cause":"Device plant/m7/temp has been silent for 15 min, and reported every 5 min until then.",` +
+			`"fix":"Check its power, its battery and its radio link, or have the gateway forget it if it is retired."}],` +
+			`"silent_devices":1,"silent_device_names":["plant/m7/temp"]`
+	}
+	fields := fmt.Appendf(nil, `{"time":%q,"run":1772452800,"seq":%d,%s,"backlog":{"pending":3,"oldest_age_seconds":0},`+
+		`"buffer":{"used_bytes":%d,"max_bytes":1073741824,"full":false},"clock":{"quality":"synced","error_ms":12}}`,
+		now.UTC().Format(time.RFC3339), g.healths, state, 4096*g.offset)
+	return event.Record{Type: "health", Gateway: g.id, ID: event.ID{Stream: "h" + g.stream, Offset: g.healths}, Unknown: fields}
 }
 
 // deliver tries until the collector confirms, as long as it only asks for a retry.
