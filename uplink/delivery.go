@@ -111,13 +111,16 @@ func (d *delivery) connect(ctx context.Context) error {
 		return nil
 	}
 	before := d.meter.Used()
+	d.awaited.set(time.Now())
 	conn, report, err := d.dial(ctx)
 	if err != nil {
+		d.awaited.set(time.Time{})
 		return err
 	}
+	d.awaited.answered(time.Now())
 	d.plan.connected(d.meter.Used() - before)
 	d.session = &session{
-		conn: conn, report: report, meter: d.meter, timer: time.NewTimer(d.cfg.Timeout),
+		conn: conn, report: report, meter: d.meter, awaited: &d.awaited, timer: time.NewTimer(d.cfg.Timeout),
 		timeout: d.timeout, pingEvery: d.traits.PingEvery, patience: d.patience, progress: time.Now(),
 		quietPing: d.traits.QuietPing, opened: time.Now(), urgent: d.plan.urgentFound,
 	}

@@ -37,6 +37,7 @@ type session struct {
 	conn      link.Conn
 	report    *link.Report
 	meter     *link.Meter
+	awaited   *awaited
 	timeout   time.Duration
 	pingEvery time.Duration
 	quietPing time.Duration
@@ -94,6 +95,7 @@ func (s *session) collect(now time.Time) ([]flight, error) {
 	}
 	if news.Accepted > 0 || news.Pong {
 		s.progress, s.pinged, s.hint = now, false, nil
+		s.awaited.answered(now)
 	}
 	s.afterRejection = s.afterRejection && news.Accepted == 0 && !news.Pong
 	if s.lost = news.Err != nil; s.lost && refusal == nil && s.answered > 0 {
@@ -134,6 +136,7 @@ func (s *session) decided() (done int, failure *link.Error) {
 func (s *session) forget() {
 	s.flights, s.bytes, s.records, s.answered, s.progress = nil, 0, 0, 0, time.Now()
 	s.afterRejection = true
+	s.awaited.set(time.Time{})
 }
 
 func (s *session) watch(now time.Time) error {
@@ -145,6 +148,7 @@ func (s *session) watch(now time.Time) error {
 	case len(s.flights) == 0 && !s.pinged:
 		s.pinged = true
 		s.progress = now.Add(-min(s.pingEvery, s.timeout/2)) // a late ping still gets its time
+		s.awaited.set(now)
 		s.conn.Ping()
 	case s.hint != nil:
 		return link.Errorf(link.Stalled, "timeout: no progress for %v: %v", s.timeout, s.hint)
@@ -188,6 +192,9 @@ func (s *session) wait(ctx context.Context, until time.Time, more <-chan error) 
 	until = earliest(until, s.deadline())
 	if len(s.flights) > 0 {
 		until = earliest(until, s.nextSample())
+		if !s.pinged { // else the wait began with the ping
+			s.awaited.set(s.progress)
+		}
 	}
 	if until.IsZero() {
 		s.timer.Stop()
@@ -207,5 +214,6 @@ func (s *session) wait(ctx context.Context, until time.Time, more <-chan error) 
 
 func (s *session) close() {
 	s.timer.Stop()
+	s.awaited.set(time.Time{})
 	s.conn.Close()
 }

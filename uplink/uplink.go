@@ -6,6 +6,7 @@ package uplink
 
 import (
 	"context"
+	"time"
 
 	"github.com/tidemark-iot/tidemark/uplink/internal/link"
 )
@@ -16,6 +17,10 @@ type Status struct {
 	LastError string // the cause and the fix in plain words; empty when healthy
 	BytesSent uint64 // written to the link since New, TLS and repeats included
 	Fallback  string // the host of the fallback URL in use; empty for none
+
+	// Unanswered is how long the far end has owed an answer, once that is unusually
+	// long, and else zero. Connected stays true until Timeout has passed.
+	Unanswered time.Duration
 }
 
 // Uplink delivers the records of one Feed to one far end.
@@ -26,6 +31,7 @@ type Uplink struct {
 	dialer    *link.Dialer
 	meter     *link.Meter
 	health    *health
+	awaited   awaited
 	retries   schedule
 }
 
@@ -63,7 +69,7 @@ func (u *Uplink) Run(ctx context.Context, feed Feed) {
 // Status is safe to call at any time.
 func (u *Uplink) Status() Status {
 	status := u.health.status()
-	status.BytesSent = u.meter.Sent()
+	status.BytesSent, status.Unanswered = u.meter.Sent(), u.awaited.overdue(time.Now(), u.cfg.Timeout)
 	return status
 }
 
