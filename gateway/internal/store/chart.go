@@ -12,7 +12,10 @@ var chartSteps = [...]second{10, 120, 1440}
 
 // timeline counts an uplink's readings by when they happened and by when they
 // were delivered. It is kept in memory only.
-type timeline [len(chartSteps)][chartBuckets]bucket
+type timeline struct {
+	buckets [len(chartSteps)][chartBuckets]bucket
+	drain   drain
+}
 
 type bucket struct {
 	start               second
@@ -23,7 +26,7 @@ type bucket struct {
 func (t *timeline) each(at, now second, visit func(*bucket)) {
 	for scale, step := range chartSteps {
 		if number := at / step; at >= 0 && number <= now/step && number > now/step-chartBuckets {
-			b := &t[scale][number%chartBuckets]
+			b := &t.buckets[scale][number%chartBuckets]
 			if b.start != number*step {
 				*b = bucket{start: number * step}
 			}
@@ -73,7 +76,7 @@ func (s *Store) Charts(name string) []Chart {
 			Happened: make([]uint64, chartBuckets), Delivered: make([]uint64, chartBuckets),
 		}
 		for i := range second(chartBuckets) {
-			if b := r.timeline[scale][(first+i)%chartBuckets]; b.start == (first+i)*step {
+			if b := r.timeline.buckets[scale][(first+i)%chartBuckets]; b.start == (first+i)*step {
 				chart.Happened[i], chart.Delivered[i] = b.happened, b.delivered
 			}
 		}

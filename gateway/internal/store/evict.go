@@ -48,6 +48,25 @@ func (s *Store) needs(r *reader, before buffer.Offset) (needs bool, err error) {
 	return needs, err
 }
 
+// evictingBefore is the offset before which a backlog is the next to go, or zero while
+// there is more room than an eviction leaves.
+func (s *Store) evictingBefore(u buffer.Usage) buffer.Offset {
+	const largestFile = 64 << 20
+	left := u.Reserve
+	if u.DiskBound { // the reserve is then less than a file
+		left = max(left, min(u.Segments/3, largestFile))
+	}
+	if before, found := s.buf.NextTrim(); found && u.Room < left {
+		return before
+	}
+	return 0
+}
+
+// evicting goes only by what is stored, so it is right straight after a start.
+func (r *reader) evicting(before buffer.Offset) bool {
+	return r.Evictable && r.Evicted+r.missed > 0 && r.Pending() > 0 && r.cursor.Offset < before
+}
+
 // eviction is what a slot costs, should the far end not confirm it.
 type eviction struct {
 	gap       event.Gap

@@ -23,6 +23,7 @@ type inbox struct {
 	ahead    uint64        // how many of those are true
 	unlisted []buffer.Offset
 	recent   recent
+	senders  senders // the only part that is not the writer's
 }
 
 func (in *inbox) isDone(offset buffer.Offset) bool {

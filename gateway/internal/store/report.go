@@ -25,17 +25,24 @@ type UplinkReport struct {
 	Counts
 	Oldest      time.Time // the ingestion time of its oldest pending reading; zero if none is found
 	LastRefusal string    // why a record was last set aside, since the start
+
+	Evicting  bool          // it has lost readings for lack of room, and its oldest are the next to go
+	DrainedIn time.Duration // at the present rate; zero if its backlog is not shrinking
 }
 
 // Report may have to read the log, to find an uplink's oldest reading.
 func (s *Store) Report() Report {
 	report := Report{Usage: s.buf.Usage(), OldestHeld: s.oldestHeld()}
 	report.First, _ = s.buf.Bounds(buffer.Log)
+	evictingBefore := s.evictingBefore(report.Usage)
 	s.mu.Lock()
 	readers, cursors := s.readers, make([]buffer.Position, len(s.readers))
 	report.Totals, report.Next, report.Full, report.UntilFull = s.totals, s.counted.Offset, s.space.Full, s.untilFull(report.First)
 	for i, r := range readers {
-		uplink := UplinkReport{Name: r.Name, Counts: r.Counts, LastRefusal: r.lastRefusal}
+		uplink := UplinkReport{
+			Name: r.Name, Counts: r.Counts, LastRefusal: r.lastRefusal,
+			Evicting: r.evicting(evictingBefore), DrainedIn: r.timeline.drain.left(time.Now(), r.Counts),
+		}
 		if r.oldest.cursor == r.cursor.Offset && r.Pending() > 0 {
 			uplink.Oldest = r.oldest.time
 		}

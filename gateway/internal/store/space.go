@@ -64,6 +64,9 @@ func (s *Store) MakeRoom() Space {
 	defer s.mu.Unlock()
 	s.space = space
 	s.growth.sample(now, s.backlog())
+	for _, r := range s.readers {
+		r.timeline.drain.sample(now, r.Counts)
+	}
 	return space
 }
 
