@@ -200,7 +200,7 @@ func flood(t *testing.T, g *rig.Gateway, count int) {
 func TestPage_FullBuffer(t *testing.T) {
 	for whenFull, summary := range map[string]string{
 		"block":       "Data is at risk: the buffer is full and nothing new is acknowledged",
-		"drop_oldest": "Data is being lost: the full buffer evicted",
+		"drop_oldest": "Data is being lost: the full buffer is evicting",
 	} {
 		t.Run(whenFull, func(t *testing.T) {
 			upstream := rig.StartUpstream(t)

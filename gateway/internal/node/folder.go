@@ -93,7 +93,7 @@ func (f *folder) status(uplinks []config.Uplink) status.Status {
 	for _, b := range report.Uplinks {
 		backlog := status.Backlog{
 			Delivered: b.Delivered, Pending: b.Pending() + inbox, Accepted: b.Accepted + inbox,
-			Evicted: b.Evicted, Refused: b.Refused, Damaged: b.Damaged,
+			Evicted: b.Evicted, Refused: b.Refused, Damaged: b.Damaged, Evicting: b.Evicting,
 		}
 		if oldest := cmp.Or(b.Oldest, inboxOldest); !oldest.IsZero() {
 			backlog.OldestAge = status.In(max(0, now.Sub(oldest)))
@@ -101,7 +101,7 @@ func (f *folder) status(uplinks []config.Uplink) status.Status {
 		if b.Name == "" {
 			st.Unrouted = &backlog
 		} else {
-			shown := status.Uplink{Name: b.Name, Backlog: backlog, LastRefusal: b.LastRefusal}
+			shown := status.Uplink{Name: b.Name, Backlog: backlog, LastRefusal: b.LastRefusal, DrainedIn: status.In(b.DrainedIn)}
 			if u, found := uplinkNamed(uplinks, b.Name); found {
 				shown.Required, shown.Data = u.Required, f.accounts.status(u, backlog)
 			}

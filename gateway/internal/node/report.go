@@ -3,11 +3,13 @@ package node
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
+	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
 
@@ -36,16 +38,33 @@ func (n *Node) Status() status.Status {
 	st.Clock = clockStatus(n.keeper.Status(), settled.Holding)
 	st.Clock.MaxError = n.cfg.Clock.MaxError
 	st.Unread = status.Unread(settled.Unread)
+	slices.SortStableFunc(settled.Devices, troubledByName)
 	addDevices(&st, settled.Report)
+	st.Waiting, st.DevicesWaiting = n.findWaiting("")
 	st.WindowsByEventTime = len(current.cfg.Windows) > 0 && !n.cfg.Watermark.Corrected
 	n.addInputs(&st, current)
 	n.memory.FindWarnings(&st)
 	return st
 }
 
+// troubledByName keeps a notice on one device, whichever of those that it covers has published last.
+func troubledByName(a, b settle.Device) int {
+	fine := func(d settle.Device) bool { return d.State == clock.OK && d.Problem == "" }
+	switch {
+	case fine(a) && fine(b):
+		return 0
+	case fine(a):
+		return 1
+	case fine(b):
+		return -1
+	}
+	return strings.Compare(a.Name, b.Name)
+}
+
 func (l *link) addTo(u *status.Uplink) {
 	health := l.uplink.Status()
 	u.Connected, u.LastError, u.BytesSent, u.Fallback = health.Connected, health.LastError, health.BytesSent, health.Fallback
+	u.Unanswered = status.In(health.Unanswered)
 	if l.bridge == nil {
 		return
 	}

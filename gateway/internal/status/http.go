@@ -1,29 +1,23 @@
 package status
 
 import (
+	"cmp"
 	"context"
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"io"
 	"net/http"
+	"path"
 	"time"
 )
 
-// The files are strings, since a file server would cost more than they weigh.
-var (
-	//go:embed page/index.html
-	indexHTML string
-	//go:embed page/page.css
-	pageCSS string
-	//go:embed page/page.js
-	pageJS string
-	//go:embed page/chart.js
-	chartJS string
-	//go:embed page/show.js
-	showJS string
-	//go:embed page/icon.svg
-	iconSVG string
-)
+//go:embed page
+var pageFiles embed.FS
+
+// A file server would cost more than the page weighs.
+var contentTypes = map[string]string{
+	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
+}
 
 const (
 	// Trusted types make the browser refuse any text that a script would turn into markup.
@@ -32,24 +26,20 @@ const (
 
 	answerLimit = 8 * time.Second // below Prometheus's default timeout
 
-	plainText  = "text/plain; charset=utf-8"
-	javaScript = "text/javascript; charset=utf-8"
+	plainText = "text/plain; charset=utf-8"
 )
 
 // Handler serves the read-only status port.
 func Handler(source Source) http.Handler {
 	p := &port{source: source, turn: make(chan struct{}, 1)}
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", file("text/html; charset=utf-8", indexHTML))
-	mux.Handle("GET /page.css", file("text/css; charset=utf-8", pageCSS))
-	mux.Handle("GET /page.js", file(javaScript, pageJS))
-	mux.Handle("GET /chart.js", file(javaScript, chartJS))
-	mux.Handle("GET /show.js", file(javaScript, showJS))
-	mux.Handle("GET /icon.svg", file("image/svg+xml", iconSVG))
+	mux.HandleFunc("GET /{$}", serveFile)
+	mux.HandleFunc("GET /{file}", serveFile)
 	mux.Handle("GET /status", p.withStatus(serveJSON))
 	mux.Handle("GET /metrics", p.withStatus(serveMetrics))
 	mux.Handle("GET /healthz", p.withStatus(serveHealth))
 	mux.HandleFunc("GET /charts", p.serveCharts)
+	mux.HandleFunc("GET /devices", p.serveDevices)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -65,11 +55,15 @@ func Handler(source Source) http.Handler {
 
 // A failed write below means that the client has gone, so it is ignored.
 
-func file(contentType, content string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", contentType)
-		_, _ = io.WriteString(w, content)
+func serveFile(w http.ResponseWriter, r *http.Request) {
+	file := cmp.Or(r.PathValue("file"), "index.html")
+	content, err := pageFiles.ReadFile("page/" + file)
+	if err != nil {
+		http.NotFound(w, r)
+		return
 	}
+	w.Header().Set("Content-Type", contentTypes[path.Ext(file)])
+	_, _ = w.Write(content)
 }
 
 func serveJSON(w http.ResponseWriter, s *Status) {
@@ -142,4 +136,13 @@ func (p *port) serveCharts(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(charts)
+}
+
+func (p *port) serveDevices(w http.ResponseWriter, r *http.Request) {
+	var found Found
+	query := r.URL.Query().Get("find")
+	if p.ask(w, r, func() { found = p.source.Find(query) }) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = writeJSON(w, found)
+	}
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -20,6 +21,8 @@ func (sourceFunc) Charts(uplink string) []Chart {
 	}
 	return []Chart{{Start: noon, Step: 10, Happened: []uint64{3, 3}, Delivered: []uint64{0, 6}}}
 }
+
+func (sourceFunc) Find(query string) Found { return Found{Devices: []Device{{Name: "found " + query}}} }
 
 func serving(change func(*Status)) http.Handler {
 	return Handler(sourceFunc(func() Status { return withWarnings(change) }))
@@ -44,6 +47,8 @@ func TestHandler(t *testing.T) {
 		{"/healthz", 200, "text/plain", "Data is safe"},
 		{"/charts?uplink=cloud", 200, "application/json", `"delivered":[0,6]`},
 		{"/charts?uplink=other", 404, "text/plain", "no such uplink"},
+		{"/devices?find=a%26b%E2%80%AE", 200, "application/json", `"name":"found a\u0026b\u202e"`},
+		{"/fleet.js", 200, "text/javascript", "showFleet"},
 		{"/other", 404, "text/plain", "not found"},
 	} {
 		r := request(handler, http.MethodGet, c.path)
@@ -65,7 +70,12 @@ func TestHandler(t *testing.T) {
 }
 
 func TestHandler_ServesAllThatThePageNames(t *testing.T) {
-	references := regexp.MustCompile(`(?:href=|src=|from )"(?:\./)?([^"]+)"`).FindAllStringSubmatch(indexHTML+pageJS+chartJS, -1)
+	var text string
+	files, _ := fs.Glob(pageFiles, "page/*")
+	for _, file := range files {
+		text += read(t, "gateway/internal/status/"+file)
+	}
+	references := regexp.MustCompile(`(?:href="|src="|from "\./)([^"]+)"`).FindAllStringSubmatch(text, -1)
 	if len(references) < 5 {
 		t.Fatalf("found only %v", references)
 	}

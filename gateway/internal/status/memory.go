@@ -17,6 +17,7 @@ type counter struct {
 type rise struct {
 	count uint64
 	ago   time.Duration // since its last gain
+	pause time.Duration // the longest between two gains, up to lately; zero after the first
 }
 
 // Memory tells recent trouble from old, which counters alone cannot: they last
@@ -29,6 +30,7 @@ type Memory struct {
 type mark struct {
 	value, gained uint64
 	gainedAt      time.Duration // in uptime, which no wrong clock disturbs
+	pause         time.Duration
 }
 
 // FindWarnings is Status.FindWarnings with the warnings that need a past. What
@@ -52,6 +54,9 @@ func (m *Memory) observe(values map[counter]uint64, now time.Duration) map[count
 			k.gained = 0
 		}
 		if known && value > k.value {
+			if k.pause = max(k.pause, now-k.gainedAt); k.gained == 0 || now-k.gainedAt >= lately {
+				k.pause = 0
+			}
 			k.gained, k.gainedAt = k.gained+value-k.value, now
 		}
 		// These can really fall, the last two at a reload. For the others, two callers have come out of order.
@@ -60,7 +65,7 @@ func (m *Memory) observe(values map[counter]uint64, now time.Duration) map[count
 		}
 		m.marks[c] = k
 		if k.gained > 0 {
-			rises[c] = rise{count: k.gained, ago: max(0, now-k.gainedAt)}
+			rises[c] = rise{count: k.gained, ago: max(0, now-k.gainedAt), pause: k.pause}
 		}
 	}
 	return rises
@@ -112,4 +117,14 @@ func (s *Status) oversized() uint64 {
 func (s *Status) roseWithin(code Code, limit time.Duration) (rise, bool) {
 	r, rose := s.rises[counter{code: code}]
 	return r, rose && r.ago < limit
+}
+
+// stillRising is roseWithin for a client's failures, which count as over once it has missed a few of its own retries.
+func (s *Status) stillRising(code Code) (rise, bool) {
+	const shortest, afterOne = time.Minute, 5 * time.Minute
+	pause := s.rises[counter{code: code}].pause
+	if pause == 0 {
+		return s.roseWithin(code, afterOne)
+	}
+	return s.roseWithin(code, min(max(3*pause, shortest), lately))
 }

@@ -28,12 +28,12 @@ func (e *exposition) family(name, help string) *exposition {
 	return e
 }
 
-// add takes labels as names and values in turn. It skips a repeated set, which
-// two long names can become, since that would fail the whole scrape.
+// add takes labels as names and values in turn. It skips a repeated set,
+// since that would fail the whole scrape.
 func (e *exposition) add(value float64, labels ...string) {
 	var pairs []string
 	for i := 0; i < len(labels); i += 2 {
-		pairs = append(pairs, labels[i]+`="`+labelEscaper.Replace(name(labels[i+1]))+`"`)
+		pairs = append(pairs, labels[i]+`="`+labelEscaper.Replace(label(labels[i+1]))+`"`)
 	}
 	set := ""
 	if len(pairs) > 0 {
@@ -95,6 +95,7 @@ func (s *Status) bufferMetrics(e *exposition) {
 	e.family("buffer_used_bytes", "Size of the buffer, delivered history included.").add(float64(b.UsedBytes))
 	e.family("buffer_max_bytes", "The buffer's quota.").add(float64(b.MaxBytes))
 	e.family("buffer_full", "1 while nothing is acknowledged for lack of room.").add(oneIf(b.Full))
+	e.family("buffer_evicting", "1 while a backlog fills the buffer, and loses its oldest readings.").add(oneIf(b.Evicting))
 	e.family("buffer_damaged_files", "Damaged files that are kept aside.").add(float64(b.DamagedFiles))
 	if b.UntilFull > 0 {
 		e.family("buffer_until_full_seconds", "Time until the buffer is full, while the backlog grows.").add(float64(b.UntilFull))
@@ -115,6 +116,8 @@ func (s *Status) uplinkMetrics(e *exposition) {
 	each("delivered_readings_total", "Readings that the far end confirmed.", func(u Uplink) float64 { return float64(u.Delivered) })
 	each("pending_readings", "Readings that wait.", func(u Uplink) float64 { return float64(u.Pending) })
 	each("oldest_age_seconds", "Age of the oldest reading that waits.", func(u Uplink) float64 { return float64(u.OldestAge) })
+	each("no_answer_seconds", "How long a far end that seems to hang has owed an answer; else 0.", func(u Uplink) float64 { return float64(u.Unanswered) })
+	each("until_drained_seconds", "Time until a draining backlog is gone; else 0.", func(u Uplink) float64 { return float64(u.DrainedIn) })
 	each("sent_bytes_total", "Bytes sent since the start.", func(u Uplink) float64 { return float64(u.BytesSent) })
 	e.family("uplink_dropped_readings_total", "Readings that were not delivered.")
 	for _, u := range s.Uplinks {

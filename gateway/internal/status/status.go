@@ -53,6 +53,9 @@ type Status struct {
 	SilentDevices  int      `json:"silent_devices"`
 	Untracked      uint64   `json:"untracked_readings"` // from devices that there was no room to track
 
+	Waiting        []WaitingDevice `json:"waiting_devices,omitempty"` // at most MaxDevices, by name
+	DevicesWaiting int             `json:"devices_waiting,omitempty"`
+
 	UnknownAliases []UnknownAlias `json:"unknown_aliases,omitempty"` // one for each topic
 
 	WindowsByEventTime bool `json:"-"` // there are windows, and a wrong clock misleads them
@@ -79,6 +82,7 @@ type Backlog struct {
 	Refused   uint64  `json:"refused"`
 	Damaged   uint64  `json:"damaged"`
 	OldestAge Seconds `json:"oldest_age_seconds"` // of the pending ones; zero with none
+	Evicting  bool    `json:"evicting,omitempty"` // the oldest of them make way for new ones
 }
 
 // Uplink is one uplink and its backlog.
@@ -90,6 +94,9 @@ type Uplink struct {
 	LastError string `json:"last_error,omitempty"`
 	BytesSent uint64 `json:"bytes_sent"` // since the start
 	Data      Data   `json:"data"`
+
+	Unanswered Seconds `json:"no_answer_seconds,omitempty"`     // while the far end seems to hang
+	DrainedIn  Seconds `json:"until_drained_seconds,omitempty"` // while it is catching up
 
 	Fallback         string    `json:"fallback,omitempty"`     // the host in use in place of url's
 	LastRefusal      string    `json:"last_refusal,omitempty"` // why a record was last set aside
@@ -156,6 +163,8 @@ type Buffer struct {
 	MaxBytes     int64   `json:"max_bytes"`
 	WhenFull     string  `json:"when_full"`
 	Full         bool    `json:"full"`
+	Evicting     bool    `json:"evicting"`                     // a backlog fills it, and loses its oldest readings
+	History      Seconds `json:"history_seconds,omitempty"`    // how far back that backlog then reaches
 	DiskBound    bool    `json:"disk_bound"`                   // the disk fills before the quota does
 	UntilFull    Seconds `json:"until_full_seconds,omitempty"` // absent unless the backlog is growing
 	Inbox        uint64  `json:"inbox"`                        // messages that wait to be dated
@@ -244,4 +253,6 @@ type Source interface {
 	Status() Status
 	// Charts covers half an hour, six hours and three days. It is nil for an unknown uplink.
 	Charts(uplink string) []Chart
+	// Find searches all devices for a part of a name.
+	Find(query string) Found
 }

@@ -16,8 +16,10 @@ import (
 const maxRows = 20
 
 // WriteJSON prints the status as one line, in which no name can steer a terminal.
-func (s *Status) WriteJSON(w io.Writer) error {
-	data, err := json.Marshal(s)
+func (s *Status) WriteJSON(w io.Writer) error { return writeJSON(w, s) }
+
+func writeJSON[T *Status | Found](w io.Writer, value T) error {
+	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
@@ -39,22 +41,22 @@ func (s *Status) WriteJSON(w io.Writer) error {
 
 // WriteText prints the status for a terminal.
 func (s *Status) WriteText(w io.Writer) error {
-	var text bytes.Buffer
-	out := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(out, s.Summary)
+	out := new(strings.Builder)
+	fmt.Fprintln(out, markBackticks(s.Summary))
 	for _, warning := range s.Warnings {
-		fmt.Fprintf(out, "\n%s %s: %s\n  Fix: %s\n", strings.ToUpper(string(warning.Severity)), warning.Code, warning.Cause, warning.Fix)
+		fmt.Fprintf(out, "\n%s %s: %s\n  Fix: %s\n", strings.ToUpper(string(warning.Severity)), warning.Code, markBackticks(warning.Cause), markBackticks(warning.Fix))
 	}
 	s.writeOverview(out)
 	s.writeUplinks(out)
 	s.writeData(out)
 	s.writeFleet(out)
+	s.writeWaiting(out)
 	s.writeDevices(out)
-	if err := out.Flush(); err != nil {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, unmark(out.String())); err != nil {
 		return err
 	}
-	_, err := text.WriteTo(w)
-	return err
+	return table.Flush()
 }
 
 func (s *Status) writeOverview(out io.Writer) {
@@ -66,6 +68,8 @@ func (s *Status) writeOverview(out io.Writer) {
 	fmt.Fprintf(out, "Buffer\t%s of %s used", size(s.Buffer.UsedBytes), size(s.Buffer.MaxBytes))
 	if left := s.Buffer.UntilFull.Duration(); s.Buffer.Full {
 		fmt.Fprint(out, ", full")
+	} else if s.Buffer.Evicting {
+		fmt.Fprint(out, ", evicting, ", holds(s.Buffer.History))
 	} else if left > 0 {
 		fmt.Fprint(out, ", full in about ", roughly(left))
 	}
@@ -129,8 +133,18 @@ func (s *Status) writeUplinks(out io.Writer) {
 		row("(none)", "-", *s.Unrouted)
 	}
 	for _, u := range s.Uplinks {
-		row(name(u.Name), upOrDown(u.Connected), u.Backlog)
+		row(name(u.Name), u.state(), u.Backlog)
 	}
+}
+
+func (u *Uplink) state() string {
+	switch {
+	case u.Unanswered > 0:
+		return "no answer for " + roughly(u.Unanswered.Duration())
+	case u.DrainedIn > 0:
+		return "draining, " + u.left()
+	}
+	return upOrDown(u.Connected)
 }
 
 func writeRest(out io.Writer, rows int) {

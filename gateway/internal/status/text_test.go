@@ -104,3 +104,34 @@ func FuzzNamesStayText(f *testing.F) {
 		samplesOf(t, s)
 	})
 }
+
+func TestNames_KeepTheirBackticks(t *testing.T) {
+	for _, text := range []string{"a`b`c", "`", "a\\`b"} {
+		s := withWarnings(func(s *Status) { boiler(s); s.Devices[0].Name, s.Broker.SharedIDs = text, []SharedID{{ClientID: text}} })
+		for _, w := range s.Warnings {
+			if !w.Plain || !strings.Contains(" "+strings.ReplaceAll(w.Cause, ",", " "), " "+text+" ") {
+				t.Errorf("%s: %+v", text, w)
+			}
+		}
+		if out := textOf(t, s); strings.Count(out, " "+text+",") != 2 || strings.Count(out, " "+text+" is 2 h") != 2 {
+			t.Errorf("%s is not spelt so in:\n%s", text, out)
+		}
+	}
+	if w := withWarnings(boiler).Warnings[0]; w.Plain {
+		t.Errorf("our own backticks are code: %+v", w)
+	}
+}
+
+func TestNames_AreToldApart(t *testing.T) {
+	long, seen := strings.Repeat("é/", 50), map[string]string{}
+	for _, text := range []string{long + "1", long + "2", long + "1" + long, long + "2" + long, "a", "a ", " a", "a`", "a\\`"} {
+		shown := label(text)
+		if other, taken := seen[strings.TrimSpace(shown)]; taken || !utf8.ValidString(shown) || len(shown) > maxName+12 {
+			t.Errorf("%q is shown as %q, like %q", text, shown, other)
+		}
+		seen[strings.TrimSpace(shown)] = text
+	}
+	if shown := label(long + "freezer-2"); !strings.Contains(shown, "freezer-2") {
+		t.Errorf("%s lacks the name's end", shown)
+	}
+}

@@ -27,6 +27,7 @@ const (
 // Only Memory.FindWarnings also warns of losses, since it knows when they happened.
 func (s *Status) FindWarnings() {
 	s.Warnings = []Warning{}
+	s.findTrends()
 	if s.Running {
 		// Each step knows the alarms before it, and among equals the earlier leads the summary.
 		s.warnOfStorage()
@@ -63,7 +64,10 @@ func (s *Status) cannotWrite() bool { return s.Buffer.WriteError != "" && !s.Buf
 
 func (s *Status) starting() bool { return s.Uptime.Duration() < startGrace }
 
-func (s *Status) warn(w Warning) { s.Warnings = append(s.Warnings, w) }
+func (s *Status) warn(w Warning) {
+	w.restoreBackticks()
+	s.Warnings = append(s.Warnings, w)
+}
 
 // alarmed reports whether one of these codes stands as more than a notice.
 func (s *Status) alarmed(codes ...Code) bool {
@@ -96,11 +100,14 @@ func (s *Status) summarise() {
 	waiting := Count(s.longest().Pending, "reading") + " waiting"
 	if len(s.Warnings) == 0 || s.Warnings[0].Severity == Notice {
 		s.Level, s.Summary = OK, safe+s.allWell()+", with "+waiting+"."
+		if u := s.slowestDrain(); u != nil {
+			s.Summary = unmark(safe + u.draining() + ", with " + waiting + " and " + u.left() + ".")
+		}
 		return
 	}
 	worst := s.Warnings[0]
 	s.Level, s.Summary = worst.Severity, worst.headline+", with "+waiting
-	if worst.Code == uplinkDown || worst.Code == noUplink || worst.Code == budgetTooSmall {
+	if worst.Code == uplinkDown || worst.Code == uplinkUnanswered || worst.Code == noUplink || worst.Code == budgetTooSmall {
 		s.Summary += " on disk and " + s.room()
 	}
 	if worst.action != "" {
@@ -124,6 +131,9 @@ func (s *Status) allWell() string {
 }
 
 func (s *Status) room() string {
+	if s.Buffer.Evicting {
+		return "no room for more"
+	}
 	if left := s.Buffer.UntilFull.Duration(); left > 0 && left < 365*day {
 		return "room for about " + roughly(left)
 	}

@@ -48,13 +48,13 @@ func (s *Status) warnOfTurnedAway() {
 			headline: safeStored + what, action: "give each its own",
 		})
 	}
-	if r, rose := s.roseWithin(loginsFailing, lately); rose {
+	if r, rose := s.stillRising(loginsFailing); rose {
 		s.warn(Warning{
 			Code: loginsFailing, Severity: Notice, Cause: sentence(Count(r.count, "login") + " failed, " + r.when()),
 			Fix: "The log names the client. If it is your device, set its password with `tidemark passwd` and reload.",
 		})
 	}
-	if r, rose := s.roseWithin(handshakesFailing, lately); rose {
+	if r, rose := s.stillRising(handshakesFailing); rose {
 		s.warn(Warning{
 			Code: handshakesFailing, Severity: Notice, Cause: sentence(Count(r.count, "TLS handshake")+" failed, "+r.when()) + lastReason(b.HandshakeError),
 			Fix: "The log names the client's address. If it is your device, mend the cause and reload.",

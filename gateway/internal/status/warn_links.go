@@ -31,7 +31,7 @@ func lastError(text string) string { return cmp.Or(message(text), "still connect
 
 func (s *Status) warnOfUplinks() {
 	// These already tell the reader to restore the uplink.
-	covered := s.alarmed(bufferFull, diskFull, bufferFilling) || s.evicting()
+	covered := s.alarmed(bufferFull, diskFull, bufferFilling) || s.Buffer.Evicting
 	if len(s.Uplinks) == 0 {
 		s.warn(Warning{
 			Code: noUplink, Severity: noticeIf(covered, Warn),
@@ -43,12 +43,25 @@ func (s *Status) warnOfUplinks() {
 	for _, u := range s.Uplinks {
 		uplink := "uplink " + name(u.Name)
 		switch age := u.OldestAge.Duration(); {
+		case u.Unanswered > 0:
+			what := uplink + " has had no answer for " + roughly(u.Unanswered.Duration())
+			s.warn(Warning{
+				Code: uplinkUnanswered, Severity: noticeIf(covered, Warn), Uplink: u.Name,
+				Cause:    sentence(what) + " The link is silent, or the far end hangs.",
+				Fix:      "The gateway connects anew after `timeout`, and sends again. If it keeps happening, check the link and the far end.",
+				headline: safe + what,
+			})
 		case !u.Connected:
 			s.warn(Warning{
 				Code: uplinkDown, Severity: noticeIf(covered || (u.LastError == "" && s.starting()), Warn), Uplink: u.Name,
 				Cause:    sentence(uplink + " is not delivering: " + lastError(u.LastError)),
 				Fix:      "An outage mends by itself. If a setting is to blame, correct it, try it with `tidemark check --connect`, and reload.",
 				headline: safe + uplink + " is not delivering",
+			})
+		case u.DrainedIn > 0:
+			s.warn(Warning{
+				Code: uplinkDraining, Severity: Notice, Uplink: u.Name, Cause: sentence(u.draining() + ", with " + u.left()),
+				Fix: "It catches up by itself, with the oldest readings first.",
 			})
 		case !u.waitsOnPurpose() && u.Pending > s.Buffer.Inbox:
 			s.warn(Warning{

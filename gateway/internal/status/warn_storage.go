@@ -11,8 +11,8 @@ const (
 	fillingCritical = time.Hour
 	// A backlog younger than this, with every uplink up, is a burst and no trend.
 	burst = time.Minute
-	// Evictions come a file at a time, so they count as going on for this long.
-	stillEvicting = 10 * time.Minute
+	// Drops count as going on for this long after the last.
+	stillDropping = 10 * time.Minute
 )
 
 func (s *Status) warnOfStorage() {
@@ -36,7 +36,7 @@ func (s *Status) warnOfStorage() {
 		s.warnFull()
 	}
 	s.warnOfEvictions()
-	if !s.Buffer.Full && !s.evicting() {
+	if !s.Buffer.Full && !s.Buffer.Evicting {
 		s.warnOfFilling()
 	}
 	if s.Buffer.DiskBound && !s.Buffer.Full {
@@ -54,7 +54,7 @@ func (s *Status) warnFull() {
 		code, what = diskFull, "the disk is full"
 	}
 	headline := atRisk + what + " and nothing new is acknowledged"
-	if _, dropping := s.roseWithin(qos0Dropped, stillEvicting); dropping {
+	if _, dropping := s.roseWithin(qos0Dropped, stillDropping); dropping {
 		headline = beingLost + what + " and QoS 0 messages are dropped"
 	}
 	s.warn(Warning{
@@ -119,25 +119,24 @@ func (s *Status) warnOfFilling() {
 }
 
 func (s *Status) warnOfEvictions() {
-	uplinks := s.Uplinks
-	if s.Unrouted != nil {
-		uplinks = []Uplink{{Backlog: *s.Unrouted, Required: true}}
-	}
-	for _, u := range uplinks {
+	for _, u := range s.backlogs() {
 		r, rose := s.rises[counter{readingsEvicted, u.Name}]
-		if !rose {
+		if !rose && !u.Evicting {
 			continue
 		}
-		what := "the full buffer evicted " + Count(r.count, "reading")
+		whose := ""
 		if u.Name != "" {
-			what += " for uplink " + name(u.Name)
+			whose = " for uplink " + name(u.Name)
 		}
+		what := "the full buffer evicted " + Count(r.count, "reading") + whose
 		w := Warning{
 			Code: readingsEvicted, Severity: Warn, Uplink: u.Name, Cause: sentence(what + ", " + r.when()),
 			Fix:      "Raise `max_size` to last through the next outage. A `gap` record tells the far end what is missing.",
 			headline: wasLost + what, action: "raise `max_size`",
 		}
-		if u.stillLosing(r) {
+		if u.Evicting {
+			what = "the full buffer is evicting the oldest readings" + whose + ", and " + holds(u.OldestAge)
+			w.Cause = sentence(what) + " It has evicted " + Count(u.Evicted, "reading") + " in all."
 			w.Fix, w.action, w.headline = sentence(s.makeRoom()), s.makeRoom(), beingLost+what
 			if u.Required {
 				w.Severity = Critical
@@ -150,23 +149,7 @@ func (s *Status) warnOfEvictions() {
 	}
 }
 
-// stillLosing tells an outage that goes on evicting from one that is over.
-func (u Uplink) stillLosing(evictions rise) bool {
-	if u.Connected {
-		return u.behind() && evictions.ago < stillEvicting
-	}
-	return u.Pending > 0 && u.OldestAge.Duration() >= evictions.ago
-}
-
-func (s *Status) evicting() bool {
-	if r, rose := s.rises[counter{code: readingsEvicted}]; rose && s.Unrouted != nil {
-		return Uplink{Backlog: *s.Unrouted}.stillLosing(r)
-	}
-	return slices.ContainsFunc(s.Uplinks, func(u Uplink) bool {
-		r, rose := s.rises[counter{readingsEvicted, u.Name}]
-		return rose && u.stillLosing(r) && (u.Required || !s.requiredBehind())
-	})
-}
+func holds(history Seconds) string { return "holds the last " + roughly(history.Duration()) }
 
 func (s *Status) warnOfLosses() {
 	s.warnOfDamage()

@@ -24,6 +24,13 @@ func outage(s *Status) {
 	u.Connected, u.LastError, u.Accepted, u.Pending, u.OldestAge = false, "no route to cloud.example", 1300, 1200, 7200
 }
 
+func evicting(s *Status) {
+	outage(s)
+	s.Uplinks[0].Evicted, s.Uplinks[0].Evicting = 40, true
+}
+
+func draining(s *Status) { s.Uplinks[0].OldestAge, s.Uplinks[0].DrainedIn = 40, 180 }
+
 func exhausted(s *Status) {
 	s.Uplinks[0].OldestAge, s.Uplinks[0].Data = 9000, Data{MaxBytes: 10e6, Exhausted: true}
 }
@@ -94,6 +101,15 @@ var cases = []struct {
 	{"reload", func(s *Status) { s.Reload = Reload{"t.toml:3: bad", []string{"id"}} }, "reload_failed:warning restart_needed:notice", "the last reload failed"},
 	{"offline boot", func(s *Status) { outage(s); s.Clock = Clock{Quality: "unverified", Holding: true} }, "uplink_down:warning waiting_for_ntp:notice", "Data is safe:"},
 	{"catching up", func(s *Status) { s.Uplinks[0].OldestAge = 3600 }, "uplink_behind:notice", "a backlog is being delivered"},
+	{"draining", draining, "uplink_draining:notice", "Data is safe: uplink cloud is draining its backlog, with 7 readings waiting and about 3 min left."},
+	{"draining a buffer that was filling", func(s *Status) { draining(s); s.Uplinks[0].OldestAge, s.Buffer.UntilFull = 7200, 600 }, "uplink_draining:notice", "draining"},
+	{"draining a buffer that was evicting", func(s *Status) { draining(s); s.Uplinks[0].Evicted, s.Uplinks[0].Evicting = 4, true },
+		"readings_evicted:warning uplink_draining:notice", "Data was lost"},
+	{"on their way", func(s *Status) { draining(s); s.Uplinks[0].OldestAge = 1 }, "", "the uplink is up"},
+	{"a round after a linger", func(s *Status) { draining(s); s.Uplinks[0].Data.Linger = 60 }, "", "the uplink is up"},
+	{"no answer", func(s *Status) { draining(s); s.Uplinks[0].Unanswered = 7 }, "uplink_unanswered:warning", "uplink cloud has had no answer for 7 s"},
+	{"no answer at the start", func(s *Status) { s.Uptime, s.Uplinks[0].Connected, s.Uplinks[0].Unanswered = 4, false, 4 }, "uplink_unanswered:warning", "no answer for 4 s"},
+	{"no answer in an outage", func(s *Status) { outage(s); s.Uplinks[0].Unanswered = 7 }, "uplink_down:warning", "not delivering"},
 	{"lingering", func(s *Status) { s.Uplinks[0].OldestAge, s.Uplinks[0].Data.Linger = 3600, 3600 }, "", "the uplink is up"},
 	{"behind its linger", func(s *Status) { s.Uplinks[0].OldestAge, s.Uplinks[0].Data.Linger = 4300, 3600 }, "uplink_behind:notice", "Data is safe:"},
 	{"catching up on a budget", exhausted, "", "a backlog leaves as the budget allows"},
@@ -112,9 +128,9 @@ var cases = []struct {
 	{"small disk", func(s *Status) { s.Buffer.DiskBound = true }, "disk_small:notice", "Data is safe:"},
 	{"read-only", func(s *Status) { s.Buffer.WriteError, s.Buffer.Stalled = "read-only", 40 }, "write_error:critical", "cannot be written"},
 	{"stalled", func(s *Status) { s.Buffer.Stalled = 30 }, "stalled:critical", "restart it"},
-	{"evicting", func(s *Status) { outage(s); s.Uplinks[0].Evicted, s.Buffer.UntilFull = 40, 5 }, "readings_evicted:critical uplink_down:notice", "being lost: the full buffer evicted 40 readings"},
-	{"evicting optional", func(s *Status) { outage(s); s.Uplinks[0].Evicted, s.Uplinks[0].Required = 40, false }, "readings_evicted:warning uplink_down:notice", "for uplink cloud"},
-	{"evicting unrouted", func(s *Status) { s.Uplinks, s.Unrouted = nil, &Backlog{Pending: 9, Evicted: 2} }, "readings_evicted:critical no_uplink:notice", "add an `[[uplink]]`"},
+	{"evicting", func(s *Status) { evicting(s); s.Buffer.UntilFull = 5 }, "readings_evicted:critical uplink_down:notice", "being lost: the full buffer is evicting"},
+	{"evicting optional", func(s *Status) { evicting(s); s.Uplinks[0].Required = false }, "readings_evicted:warning uplink_down:notice", "for uplink cloud"},
+	{"evicting unrouted", func(s *Status) { s.Uplinks, s.Unrouted = nil, &Backlog{Pending: 9, Evicted: 2, Evicting: true} }, "readings_evicted:critical no_uplink:notice", "add an `[[uplink]]`"},
 	{"evicted", func(s *Status) { s.Uplinks[0].Evicted = 40 }, "readings_evicted:warning", "Data was lost"},
 	{"refused", func(s *Status) { s.Uplinks[0].Refused = 1 }, "readings_refused:warning", "refused 1 reading,"},
 	{"damage", func(s *Status) { s.Uplinks[0].Damaged, s.Totals.Damaged, s.Buffer.DamagedFiles = 3, 2, 1 }, "records_damaged:warning damaged_files:notice", "destroyed 5 readings"},
@@ -223,5 +239,37 @@ func TestMemory_GapsAfterAGatewayIsForgotten(t *testing.T) {
 	}
 	if !strings.Contains(s.Summary, "3 missing records") {
 		t.Error(s.Summary)
+	}
+}
+
+func TestMemory_EvictingAtTheStart(t *testing.T) {
+	var memory Memory
+	s := well()
+	evicting(&s)
+	s.Buffer.UntilFull = 90
+	memory.FindWarnings(&s)
+	if s.Level != Critical || !strings.Contains(s.Summary, "is evicting the oldest readings for uplink cloud, and holds the last 2 h") ||
+		s.Buffer.UntilFull != 0 || s.Buffer.History != 7200 || !strings.Contains(textOf(t, s), "used, evicting, holds the last 2 h") {
+		t.Errorf("%+v\n%s", s.Buffer, textOf(t, s))
+	}
+}
+
+func TestMemory_ANoticeGoesWhenTheRetriesStop(t *testing.T) {
+	for retry, gone := range map[time.Duration]time.Duration{5 * time.Second: time.Minute, 4 * time.Minute: 12 * time.Minute, 50 * time.Minute: time.Hour} {
+		var memory Memory
+		s := well()
+		after := func(d time.Duration) string {
+			s.Uptime += In(d)
+			memory.FindWarnings(&s)
+			return codesOf(s)
+		}
+		for range 4 {
+			after(retry)
+			s.Broker.FailedLogins++
+		}
+		after(retry)
+		if before, then := after(gone-time.Second), after(time.Second); before != "logins_failing:notice" || then != "" {
+			t.Errorf("with a retry every %v: %q, and after %v %q", retry, before, gone, then)
+		}
 	}
 }

@@ -1,5 +1,7 @@
 package status
 
+import "strings"
+
 // Severity says how soon someone has to act.
 type Severity string
 
@@ -36,6 +38,8 @@ const (
 	subscriptionDown  Code = "subscription_down"
 	noUplink          Code = "no_uplink"
 	uplinkDown        Code = "uplink_down"
+	uplinkUnanswered  Code = "uplink_unanswered"
+	uplinkDraining    Code = "uplink_draining"
 	uplinkBehind      Code = "uplink_behind"
 	budgetTooSmall    Code = "budget_too_small"
 	recordsDamaged    Code = "records_damaged"
@@ -79,7 +83,16 @@ type Warning struct {
 	Uplink   string   `json:"uplink,omitempty"` // if it is about one
 	Cause    string   `json:"cause"`
 	Fix      string   `json:"fix"`
+	Plain    bool     `json:"plain_text,omitempty"` // a name or error in it has backticks, so none of them marks code
 
 	// The summary is made of the worst warning's headline and action.
 	headline, action string
+}
+
+// restoreBackticks gives names their own spelling back.
+func (w *Warning) restoreBackticks() {
+	for _, text := range []*string{&w.Cause, &w.Fix, &w.headline, &w.action} {
+		w.Plain = w.Plain || strings.Contains(*text, markedBacktick)
+		*text = unmark(*text)
+	}
 }

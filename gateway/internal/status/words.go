@@ -2,6 +2,8 @@ package status
 
 import (
 	"fmt"
+	"hash/crc32"
+	"math"
 	"strings"
 	"time"
 	"unicode"
@@ -11,7 +13,13 @@ import (
 // How many bytes of a text from outside are shown.
 const (
 	maxName  = 120
+	nameEnd  = 40 // of those of a longer name
 	maxError = 600
+)
+
+const (
+	spelledSpace   = `\u{20}`
+	markedBacktick = "\\`"
 )
 
 // hidden reports whether a character steers a terminal or the direction of text, or cannot be seen.
@@ -38,9 +46,33 @@ func printable(text string, limit int) string {
 	return out.String()
 }
 
-func name(text string) string { return printable(text, maxName) }
+// label is a name made printable. A long one keeps both its ends, and gains
+// a checksum that tells it from those that differ only in the middle.
+func label(text string) string {
+	whole := printable(text, math.MaxInt)
+	if strings.HasPrefix(whole, " ") {
+		whole = spelledSpace + whole[1:]
+	}
+	if rest, found := strings.CutSuffix(whole, " "); found {
+		whole = rest + spelledSpace
+	}
+	if len(whole) <= maxName {
+		return whole
+	}
+	start, end := strings.ToValidUTF8(whole[:maxName-nameEnd], ""), strings.ToValidUTF8(whole[len(whole)-nameEnd:], "")
+	return fmt.Sprintf("%s...%s#%08x", start, end, crc32.ChecksumIEEE([]byte(text)))
+}
 
-func message(text string) string { return printable(text, maxError) }
+// In our own words, backticks enclose code. One from outside is marked until its warning or text is complete.
+func markBackticks(text string) string { return strings.ReplaceAll(text, "`", markedBacktick) }
+
+func unmark(text string) string { return strings.ReplaceAll(text, markedBacktick, "`") }
+
+// name is for a name from outside, in a warning or in WriteText.
+func name(text string) string { return markBackticks(label(text)) }
+
+// message is the same for an error.
+func message(text string) string { return markBackticks(printable(text, maxError)) }
 
 // Count counts a noun that takes an s.
 func Count[N int | uint64](n N, noun string) string {

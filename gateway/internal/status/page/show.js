@@ -30,8 +30,15 @@ export function printable(text, limit = 600) {
   return cut.replace(/(?! )[\p{C}\p{Z}]/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
 }
 
-/** A name from outside, kept from reordering the words around it. */
-export const name = (text) => el("bdi", printable(text, 120));
+/** A name from outside, whole, and kept from reordering the words around it. */
+export const name = (text) => el("bdi", printable(text, Infinity).replace(/^ | $/g, "\\u{20}"));
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+export const byName = (a, b) => collator.compare(a, b) || (a < b ? -1 : 1);
+
+/** What a search field holds. A phone's keyboard adds a space and a capital. */
+export const typed = (id) => byId(id).value.trim().toLowerCase();
 
 /** One of the gateway's sentences, with `this` set as code. */
 export const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", part) : part));
@@ -62,6 +69,27 @@ export const size = (bytes) => inUnits(bytes, 1024, ["KiB", "MiB", "GiB", "TiB"]
 export const carrierSize = (bytes) => inUnits(bytes, 1000, ["kB", "MB", "GB", "TB"]);
 
 export const stamp = (time) => (time ? `${time.slice(0, 19).replace("T", " ")} UTC` : "none yet");
+
+// Ages go by the gateway's time, since the browser's clock may be the wrong one.
+export const since = (time, now) => (Date.parse(now) - Date.parse(time)) / 1000;
+
+export const ago = (time, now) => `${roughly(since(time, now))} ago`;
+
+export const notes = (...parts) => parts.filter(Boolean).join(" · ");
+
+export const rest = (total, shown) => total > shown && el("small", `${count(shown)} of ${count(total)} are shown.`);
+
+// A site may send any word as a level, and only these become a class.
+const toneOf = (word) => (["ok", "warning", "critical"].includes(word) ? word : "notice");
+
+export const badge = (tone, text) => el(`span.badge.${toneOf(tone)}`, text);
+
+export const tile = (title, value, note, tone) => el(tone ? `div.${tone}` : "div", el("small", title), el("b", value), el("small", note));
+
+export function warning({ severity, code, cause, fix, plain_text: plain }) {
+  const words = (text) => (plain ? printable(text, Infinity) : prose(printable(text, Infinity)));
+  return el(`li.${toneOf(severity)}`, el("p", badge(severity, printable(`${severity}: ${code}`)), " ", words(cause)), el("small", words(fix)));
+}
 
 export function table(headings, rows) {
   const head = el("thead", el("tr", headings.map((heading) => el("th", heading))));
