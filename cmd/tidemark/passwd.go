@@ -12,13 +12,15 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tidemark-iot/tidemark/gateway"
+	"github.com/tidemark-iot/tidemark/internal/plaintext"
 )
 
 func passwdCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "passwd FILE USER", Short: "Add, change or delete a user in a password file", Args: cobra.ExactArgs(2),
+		Use: "passwd FILE USER", Short: "Add, change or delete a user in a password file, or a gateway's token", Args: cobra.ExactArgs(2),
 		Long: "Add, change or delete a user in a password file in Mosquitto's format.\n" +
-			"The password is asked for, or read from standard input. Reload the gateway afterwards.",
+			"The password is asked for, or read from standard input. Reload the gateway afterwards.\n" +
+			"For a collector's tokens_file, USER is a gateway's id, and the password is its token.",
 	}
 	remove := cmd.Flags().BoolP("delete", "D", false, "remove the user")
 	empty := cmd.Flags().Bool("empty-password", false, "let the user log in with the name alone, which is then the secret")
@@ -46,11 +48,11 @@ func passwdCommand() *cobra.Command {
 func askPassword(cmd *cobra.Command) (string, error) {
 	terminal := int(os.Stdin.Fd())
 	if !term.IsTerminal(terminal) {
-		line, err := bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 1<<16)).ReadString('\n')
+		line, err := bufio.NewReader(plaintext.NewReader(bufio.NewReader(io.LimitReader(cmd.InOrStdin(), 1<<16)))).ReadString('\n')
 		if errors.Is(err, io.EOF) {
 			err = nil
 		}
-		return strings.TrimRight(line, "\r\n"), err
+		return strings.TrimRight(string(plaintext.Trim([]byte(line))), "\r\n"), err
 	}
 	var answers [2]string
 	for i, prompt := range []string{"Password: ", "Again: "} {

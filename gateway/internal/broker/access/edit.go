@@ -36,7 +36,7 @@ func SetEmptyPassword(file, user string) error { return setEntry(file, user, "")
 func setEntry(file, user, password string) error {
 	if user == "" || user != strings.TrimSpace(user) || user[0] == '#' || strings.Contains(user, ":") ||
 		!utf8.ValidString(user) || strings.ContainsFunc(user, unicode.IsControl) {
-		return errors.New(`a user name must be plain text with no ":", no "#" at its start and no space at either end`)
+		return errors.New(`a user name must be plain text with no ":", no "#" at its start and no space at either end; in a gateway id, write ":" as %3A`)
 	}
 	salt := make([]byte, newSaltSize)
 	_, _ = rand.Read(salt) // never fails
@@ -44,22 +44,22 @@ func setEntry(file, user, password string) error {
 	if err != nil {
 		return fmt.Errorf("hash the password: %w", err)
 	}
-	text, err := os.ReadFile(file)
+	text, err := readEntries(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("read the password file: %w", err)
 	}
-	others, _ := without(string(text), user)
+	others, _ := without(text, user)
 	encode := base64.StdEncoding.EncodeToString
 	return replaceFile(file, fmt.Sprintf("%s%s:$7$%d$%s$%s\n", others, user, newIterations, encode(salt), encode(key)))
 }
 
 // DeletePassword removes a user.
 func DeletePassword(file, user string) error {
-	text, err := os.ReadFile(file)
+	text, err := readEntries(file)
 	if err != nil {
 		return fmt.Errorf("read the password file: %w", err)
 	}
-	others, found := without(string(text), user)
+	others, found := without(text, user)
 	if !found {
 		return fmt.Errorf("%s has no user %q", file, user)
 	}

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"os"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -53,26 +52,21 @@ type secret struct {
 
 // LoadPasswords reads a password file.
 func LoadPasswords(file string) (*Passwords, error) {
-	text, err := os.ReadFile(file)
+	text, err := readEntries(file)
 	if err != nil {
 		return nil, fmt.Errorf("password_file: %w; create it with `tidemark passwd`, readable by the gateway's user", err)
 	}
 	p := &Passwords{users: map[string]*secret{}, seed: maphash.MakeSeed(), wrong: map[uint64]struct{}{}}
-	for i, line := range strings.Split(string(text), "\n") {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
+	for line, e := range entries(text) {
+		if e.name == "" {
+			return nil, fmt.Errorf("%s:%d: not a line of the form user:hash; remove it", file, line)
 		}
-		user, hash, found := strings.Cut(line, ":")
-		if !found || user == "" {
-			return nil, fmt.Errorf("%s:%d: not a line of the form user:hash; remove it", file, i+1)
-		}
-		s, err := parseSecret(strings.TrimSpace(hash))
+		s, err := parseSecret(e.hash)
 		if err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", file, i+1, err)
+			return nil, fmt.Errorf("%s:%d: %w", file, line, err)
 		}
-		if user = strings.TrimSpace(user); p.users[user] == nil {
-			p.users[user], p.decoy = s, s
+		if p.users[e.name] == nil {
+			p.users[e.name], p.decoy = s, s
 		}
 	}
 	return p, nil
