@@ -65,7 +65,9 @@ func newHTTP(c Config, dialer *link.Dialer) (link.Backend, error) {
 	}
 	credentials := httppost.Credentials{Username: c.Username, Password: c.Password, Token: c.Token, Headers: c.Headers}
 	backend := httppost.New(dialer, c.URL, body, credentials)
-	backend.Linger = c.Linger
+	if backend.Linger = c.Linger; c.Format != Influx {
+		backend.Gateway = c.Gateway
+	}
 	return backend, nil
 }
 

@@ -3,6 +3,7 @@ package collect
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -33,6 +34,7 @@ type decoder struct {
 	zstd     *zstd.Decoder
 	expanded bytes.Buffer
 	filling  store.Packed
+	admits   func(gateway string) bool
 	decoded
 }
 
@@ -51,10 +53,11 @@ func (d decoded) sender() string {
 	return d.gateway
 }
 
-// decode returns all of a message's records or none. limit bounds its expansion.
-func (d *decoder) decode(data []byte, limit int) (_ decoded, err error) {
+// decode returns all of a message's records or none.
+func (d *decoder) decode(data []byte, from origin) (_ decoded, err error) {
 	defer d.reset()
-	if data, err = d.expand(data, limit); err != nil {
+	d.admits = from.admits
+	if data, err = d.expand(data, from.limit); err != nil {
 		return decoded{}, err
 	}
 	if event.IsBatch(data) {
@@ -70,7 +73,7 @@ func (d *decoder) decode(data []byte, limit int) (_ decoded, err error) {
 }
 
 func (d *decoder) reset() {
-	d.decoded, d.filling = decoded{}, d.filling[:0]
+	d.admits, d.decoded, d.filling = nil, decoded{}, d.filling[:0]
 	if d.expanded.Cap() > keptScratch {
 		d.expanded, d.zstd = bytes.Buffer{}, nil
 	}
@@ -140,8 +143,8 @@ func (d *decoder) addLines(data []byte) error {
 }
 
 func (d *decoder) add(r *event.Record) error {
-	if r.Gateway != d.gateway {
-		d.gateway, d.mixed = r.Gateway, len(d.chunks)+len(d.filling) > 0
+	if err := d.noteGateway(r); err != nil {
+		return err
 	}
 	e := store.CopyOf(r, varint.Epoch) // the collector dates what is not a reading
 	if size := d.filling.Add(&e); size > d.maxRecord {
@@ -149,6 +152,32 @@ func (d *decoder) add(r *event.Record) error {
 	}
 	if len(d.filling) >= d.chunkSize {
 		d.seal()
+	}
+	return nil
+}
+
+// foreignRecord is one that its origin does not admit.
+type foreignRecord struct {
+	gateway string
+	after   string // the gateway of the records before it; empty for the first
+}
+
+func (foreignRecord) Error() string { return "a record of another gateway" }
+
+func (d *decoder) noteGateway(r *event.Record) error {
+	first := len(d.chunks)+len(d.filling) == 0
+	if first || r.Gateway != d.gateway {
+		if d.admits != nil && (!first || !d.admits(r.Gateway)) {
+			return foreignRecord{r.Gateway, d.gateway}
+		}
+		d.gateway, d.mixed = r.Gateway, !first
+	}
+	if d.admits != nil && len(r.Unknown) > 0 {
+		// These fields are passed on as they are, and a later reader would take "Gateway" or "g\u0061teway" for the real one.
+		var again struct{ Gateway json.RawMessage }
+		if json.Unmarshal(r.Unknown, &again) == nil && again.Gateway != nil {
+			return foreignRecord{string(bytes.Trim(again.Gateway, `"`)), d.gateway}
+		}
 	}
 	return nil
 }

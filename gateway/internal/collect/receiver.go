@@ -44,6 +44,8 @@ func (e undecodable) Unwrap() error { return e.error }
 type origin struct {
 	limit      int  // of its expansion
 	subscribed bool // it came from a broker
+	// admits is set for a site's token. The records must then be of one gateway, which passes it.
+	admits func(gateway string) bool
 }
 
 // take queues a message's records, and returns the gateway if they are all of one.
@@ -57,7 +59,7 @@ func (r *Receiver) take(ctx context.Context, data []byte, from origin, waiter in
 	}
 	// It is kept until the chunks are queued, which bounds the memory that they take.
 	defer func() { r.decoders <- d }()
-	records, err := d.decode(data, from.limit)
+	records, err := d.decode(data, from)
 	if err != nil {
 		return "", undecodable{err}
 	}

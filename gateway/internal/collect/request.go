@@ -2,8 +2,6 @@ package collect
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net/http"
@@ -35,13 +33,13 @@ func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// It also covers the server's own reading of a body that was refused.
 	_ = control.SetReadDeadline(time.Now().Add(stallLimit))
 	var gateway string
-	err := l.admit(r)
+	who, err := l.policy.Load().identify(r)
 	if err == nil {
-		gateway, err = l.store(r, control)
+		gateway, err = l.receive(r, control, &who)
 	}
 	_ = control.SetWriteDeadline(time.Now().Add(stallLimit))
-	if r.Context().Value(policyKey{}) != l.policy.Load() {
-		w.Header().Set("Connection", "close") // so that the new certificates apply to it
+	if r.Context().Value(policyKey{}) != l.policy.Load() || who.stranger() {
+		w.Header().Set("Connection", "close") // so that new certificates apply to it, and a stranger keeps no place
 	}
 	w.Header()["Date"] = nil // a gateway may pay for each byte
 	if r.UserAgent() == product || err != nil {
@@ -66,8 +64,6 @@ func answer(w http.ResponseWriter, request []byte) {
 func (l *listener) admit(r *http.Request) error {
 	encoding := strings.ToLower(r.Header.Get("Content-Encoding"))
 	switch {
-	case !l.authorized(r.Header.Get("Authorization")):
-		return errToken
 	case r.Method != http.MethodPost:
 		return errMethod
 	case !slices.Contains([]string{"", "identity", "gzip", "x-gzip", "zstd"}, encoding):
@@ -75,16 +71,7 @@ func (l *listener) admit(r *http.Request) error {
 	case r.ContentLength > int64(l.MaxMessageSize):
 		return overLimit(int(l.MaxMessageSize))
 	}
-	return l.Blocked()
-}
-
-func (l *listener) authorized(header string) bool {
-	if l.Token == "" || (header == "" && l.AllowAnonymous) {
-		return true
-	}
-	scheme, token, _ := strings.Cut(header, " ")
-	given := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return subtle.ConstantTimeCompare(given[:], l.policy.Load().token[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+	return nil
 }
 
 func overLimit(limit int) error {
@@ -96,19 +83,45 @@ type receipt chan struct{}
 
 func (r receipt) Stored(int) { close(r) }
 
-// store may fail and yet store some records, which the retry then repeats.
-func (l *listener) store(r *http.Request, control *http.ResponseController) (gateway string, _ error) {
+// receive returns the gateway of the records, if they are all of one.
+func (l *listener) receive(r *http.Request, control *http.ResponseController, who *sender) (gateway string, _ error) {
 	content := body{memory: l.memory}
+	if who.stranger() {
+		content.memory = l.strangers.memory
+	}
 	defer content.release()
-	if err := content.read(r, control, int(l.MaxMessageSize)); err != nil {
-		return "", err
+	err := l.admit(r)
+	if err == nil {
+		if err = l.Blocked(); err != nil {
+			return "", err
+		}
+		err = content.read(r, control, int(l.MaxMessageSize))
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), waitLimit)
 	defer cancel()
-	stored := make(receipt)
-	gateway, err := l.Receiver.take(ctx, content.data, origin{limit: int(l.MaxMessageSize)}, stored)
+	if who.stranger() {
+		err = l.introduce(ctx, r, who, content.data, err)
+	}
+	if err != nil {
+		return "", err
+	}
+	return l.store(ctx, &content, who)
+}
+
+// store may fail and yet store some records, which the retry then repeats.
+func (l *listener) store(ctx context.Context, content *body, who *sender) (gateway string, _ error) {
+	stored, from := make(receipt), origin{limit: int(l.MaxMessageSize), admits: l.admits(who)}
+	gateway, err := l.Receiver.take(ctx, content.data, from, stored)
+	if foreign, ok := errors.AsType[foreignRecord](err); ok && foreign.after == "" { // two sites may have one token
+		if err := l.verify(ctx, who, foreign.gateway, foreign.gateway); err != nil {
+			return "", err
+		}
+		gateway, err = l.Receiver.take(ctx, content.data, from, stored)
+	}
 	content.release()
-	switch {
+	switch foreign, denied := errors.AsType[foreignRecord](err); {
+	case denied:
+		return "", denial{foreign.after, foreign.gateway}
 	case errors.As(err, new(undecodable)):
 		return "", err
 	case err != nil:
@@ -146,14 +159,22 @@ func (l *listener) whyStuck() error {
 // looks for the record at fault, and after the others it only tries again.
 func (l *listener) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	code, count := http.StatusServiceUnavailable, &l.busy
+	denied, isDenial := errors.AsType[denial](err)
+	if isDenial {
+		l.denials.add(denied)
+	}
 	switch {
-	case errors.Is(err, errToken):
+	case denied.owner != "":
+		code, count = http.StatusForbidden, &l.forbidden
+	case isDenial || errors.Is(err, errToken):
 		code, count = http.StatusUnauthorized, &l.failedLogins
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		w.Header().Set("Connection", "close") // a stranger keeps no place among the connections
 	case errors.Is(err, errMethod):
 		code, count = http.StatusMethodNotAllowed, nil
 		w.Header().Set("Allow", http.MethodPost)
+	case errors.Is(err, errUnchecked):
+		code, count = http.StatusBadRequest, nil
 	case errors.Is(err, errCutShort):
 		code, count = http.StatusRequestTimeout, nil
 	case errors.Is(err, errEncoding):

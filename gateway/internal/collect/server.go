@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"github.com/tidemark-iot/tidemark/gateway/internal/broker/access"
 	"github.com/tidemark-iot/tidemark/gateway/internal/config"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 	"github.com/tidemark-iot/tidemark/internal/throttle"
@@ -45,9 +45,12 @@ type Server struct {
 	ServerConfig
 	listeners []*listener
 	memory    *bodyMemory
+	strangers strangers
+	turns     *turns
+	denials   denials
 
-	connections                              atomic.Int64
-	busy, failedLogins, malformed, oversized throttle.Counter
+	connections                                         atomic.Int64
+	busy, failedLogins, forbidden, malformed, oversized throttle.Counter
 }
 
 type listener struct {
@@ -59,18 +62,31 @@ type listener struct {
 
 // policy is the part of a listener that a reload replaces.
 type policy struct {
-	tls   *tls.Config
-	token [sha256.Size]byte // hashed, so that comparing takes the same time for any length
+	tls       *tls.Config
+	token     *[sha256.Size]byte // the whole fleet's, or nil. It is hashed, so that comparing takes the same time for any length
+	sites     *access.Tokens     // nil with no tokens_file
+	anonymous bool
 }
 
-// CheckFiles reads a listener's certificates, and binds nothing.
+// open reports whether the listener asks for no token.
+func (p *policy) open() bool { return p.token == nil && p.sites == nil }
+
+// CheckFiles reads a listener's certificates and tokens, and binds nothing.
 func CheckFiles(l config.Listen) error {
-	_, err := loadPolicy(l, time.Now)
+	_, err := loadPolicy(l, nil, time.Now)
 	return err
 }
 
-func loadPolicy(l config.Listen, now func() time.Time) (_ *policy, err error) {
-	p := &policy{token: sha256.Sum256([]byte(l.Token))}
+func loadPolicy(l config.Listen, before *access.Tokens, now func() time.Time) (_ *policy, err error) {
+	p := &policy{anonymous: l.AllowAnonymous && l.TokensFile == ""}
+	if l.Token != "" {
+		p.token = new(sha256.Sum256([]byte(l.Token)))
+	}
+	if l.TokensFile != "" {
+		if p.sites, err = access.LoadTokens(l.TokensFile, before); err != nil {
+			return nil, fmt.Errorf("listen on %s: %w", l.URL, err)
+		}
+	}
 	if l.URL.Scheme == "https" {
 		if p.tls, err = l.TLS.Server(); err != nil {
 			return nil, fmt.Errorf("listen on %s: %w", l.URL, err)
@@ -85,7 +101,7 @@ func loadPolicy(l config.Listen, now func() time.Time) (_ *policy, err error) {
 
 // Listen takes the ports. Serve must follow, and gives them back.
 func Listen(cfg ServerConfig) (*Server, error) {
-	s := &Server{ServerConfig: cfg, memory: newBodyMemory()}
+	s := &Server{ServerConfig: cfg, memory: newBodyMemory(), strangers: strangers{memory: newBodyMemory()}, turns: newTurns()}
 	for _, settings := range cfg.Listen {
 		if err := s.listen(settings); err != nil {
 			for _, l := range s.listeners {
@@ -98,7 +114,7 @@ func Listen(cfg ServerConfig) (*Server, error) {
 }
 
 func (s *Server) listen(settings config.Listen) error {
-	p, err := loadPolicy(settings, s.Now)
+	p, err := loadPolicy(settings, nil, s.Now)
 	if err != nil {
 		return err
 	}
@@ -117,21 +133,20 @@ func (s *Server) listen(settings config.Listen) error {
 	return nil
 }
 
-// PrepareReload reads the certificates again, and takes new tokens from the listeners
-// that have the same URLs. Nothing changes until apply is called.
+// PrepareReload reads the files again, and takes new tokens from fresh, which has the
+// listeners in the order of Listen. Nothing changes until apply is called.
 func (s *Server) PrepareReload(fresh []config.Listen) (apply func(), _ error) {
 	policies := make([]*policy, len(s.listeners))
 	for i, l := range s.listeners {
-		settings := l.Listen
-		if settings.Token != "" {
-			at := slices.IndexFunc(fresh, func(f config.Listen) bool { return *f.URL == *l.URL && f.Token != "" })
-			if at < 0 {
-				return nil, fmt.Errorf("the configuration no longer has a token for %s; restart to apply that", l.URL)
-			}
-			settings.Token = fresh[at].Token
+		settings, before := l.Listen, l.policy.Load()
+		if i < len(fresh) {
+			settings.Token, settings.TokensFile, settings.AllowAnonymous = fresh[i].Token, fresh[i].TokensFile, fresh[i].AllowAnonymous
+		}
+		if !before.open() && settings.Token == "" && settings.TokensFile == "" {
+			return nil, fmt.Errorf("the configuration no longer has a token for %s; restart to apply that", l.URL)
 		}
 		var err error
-		if policies[i], err = loadPolicy(settings, s.Now); err != nil {
+		if policies[i], err = loadPolicy(settings, before.sites, s.Now); err != nil {
 			return nil, err
 		}
 	}
@@ -222,8 +237,9 @@ func (s *Server) URLs() (urls []string) {
 
 // Stats counts what the listeners have seen since the start.
 func (s *Server) Stats() status.Broker {
+	denied, denials := s.denials.report()
 	return status.Broker{
 		Connections: int(s.connections.Load()), Refused: s.busy.Count(), FailedLogins: s.failedLogins.Count(),
-		Malformed: s.malformed.Count(), Oversized: s.oversized.Count(),
+		Malformed: s.malformed.Count(), Oversized: s.oversized.Count(), Denied: denied, Denials: denials,
 	}
 }

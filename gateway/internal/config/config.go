@@ -104,6 +104,7 @@ type Listen struct {
 	ACLFile        string
 	AllowAnonymous bool   // also true on loopback with no authentication set
 	Token          string // for a collector's HTTP listener
+	TokensFile     string // the same, with a token for each gateway
 	MaxMessageSize Size
 	MaxConnections int
 	DropDenied     bool

@@ -78,6 +78,7 @@ var mistakes = []struct {
 	{`[[listen]]|url = "mqtt://0.0.0.0"|acl_file = "acl"`, 2, "listen.url", "no authentication"},
 	{`[[listen]]|url = "mqtt://0.0.0.0"|client_ca_file = "ca"`, 3, "listen.client_ca_file", "mqtts://"},
 	{`[[listen]]|url = "mqtt://0.0.0.0"|token = "hunter2"`, 3, "listen.token", "password_file"},
+	{`[[listen]]|url = "mqtt://0.0.0.0"|tokens_file = "sites"`, 3, "listen.tokens_file", "collector's HTTP listener"},
 	{`[[listen]]|url = "mqtt://localhost"|allow_anonymous = false`, 3, "listen.allow_anonymous", "no way to log in"},
 	{`[[listen]]|url = "mqtt://localhost"|allow_anonymous = True`, 3, "allow_anonymous", "lower case"},
 	{`[[listen]]|url = "mqtts://localhost"`, 1, "listen.cert_file", "missing"},

@@ -54,7 +54,7 @@ func readListener(t table, role Role) Listen {
 	u := listenerURL(t, role)
 	size := defaultMessageSize
 	if isMQTT(u) {
-		t.forbid("is for a collector's HTTP listener; use password_file for MQTT", "token", "token_file")
+		t.forbid("is for a collector's HTTP listener; use password_file for MQTT", "token", "token_file", "tokens_file")
 	} else {
 		t.forbid("is for an MQTT listener; use token or client_ca_file for HTTP", "password_file", "acl_file", "on_denied")
 		size = defaultBatchSize
@@ -65,6 +65,7 @@ func readListener(t table, role Role) Listen {
 		PasswordFile:   t.path("password_file", ""),
 		ACLFile:        t.path("acl_file", ""),
 		Token:          t.secret("token"),
+		TokensFile:     t.path("tokens_file", ""),
 		MaxMessageSize: t.size("max_message_size", size, 1, maxMessageSize),
 		MaxConnections: t.integer("max_connections", defaultConnections, 1),
 		DropDenied:     t.choice("on_denied", "disconnect", "drop") == "drop",
@@ -96,14 +97,16 @@ func listenerURL(t table, role Role) *url.URL {
 }
 
 func readAnonymous(t table, listen Listen) bool {
-	guarded := listen.PasswordFile != "" || listen.TLS.CAFile != "" || listen.Token != ""
+	guarded := listen.PasswordFile != "" || listen.TLS.CAFile != "" || listen.Token != "" || listen.TokensFile != ""
 	local := isLoopback(listen.URL.Hostname())
 	anonymous := t.flag("allow_anonymous", local && !guarded)
-	guard := "token"
+	guard := "tokens_file, token"
 	if isMQTT(listen.URL) {
 		guard = "password_file"
 	}
 	switch {
+	case anonymous && listen.TokensFile != "":
+		t.fail("allow_anonymous", "would let anyone write as any gateway, which tokens_file is there to prevent; remove one of them")
 	case guarded || anonymous:
 	case local:
 		t.fail("allow_anonymous", "is false, and clients have no way to log in; set %s or client_ca_file", guard)

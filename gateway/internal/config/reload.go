@@ -37,13 +37,16 @@ func (c *Config) Reload(role Role) (next *Config, needRestart []string, err erro
 		}
 		l := fresh.Listen[j]
 		fresh.Listen = slices.Delete(fresh.Listen, j, j+1) // several may ask for any free port
+		if l.TokensFile != "" {                            // this must not wait for a restart
+			running.AllowAnonymous = false
+		}
 		running.addFixedSettings(was)
 		l.addFixedSettings(is)
 		l.MaxMessageSize, l.MaxConnections = running.MaxMessageSize, running.MaxConnections
 		if isMQTT(l.URL) {
 			*running = l
 		} else {
-			running.Token = l.Token
+			running.Token, running.TokensFile = l.Token, l.TokensFile
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(was)) {

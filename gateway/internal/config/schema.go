@@ -16,7 +16,7 @@ type section struct {
 func sections() []section {
 	return []section{
 		{"", false, []string{"id", "data_dir"}},
-		{"listen", true, strings.Fields(`url password_file acl_file allow_anonymous token token_file
+		{"listen", true, strings.Fields(`url password_file acl_file allow_anonymous token token_file tokens_file
 			cert_file key_file client_ca_file max_message_size max_connections on_denied legacy_ciphers`)},
 		{"subscribe", true, strings.Fields(`url topics client_id username username_file password password_file
 			ca_file cert_file key_file accept_common_name max_message_size mqtt_version commands`)},

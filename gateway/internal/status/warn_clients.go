@@ -17,7 +17,9 @@ func (p Publisher) words() string {
 // warnOfTurnedAway covers what never reached the buffer.
 func (s *Status) warnOfTurnedAway() {
 	b := s.Broker
-	if r, rose := s.roseWithin(messagesDenied, lately); rose {
+	if r, rose := s.roseWithin(messagesDenied, lately); rose && s.Fleet != nil {
+		s.warnOfTokens(r)
+	} else if rose {
 		what, who := "the ACL denied "+Count(r.count, "message"), []string{}
 		for _, d := range slices.Backward(b.Denials) {
 			who = append(who, d.words())

@@ -37,6 +37,7 @@ type Backend struct {
 	Secrets []string // kept out of errors, even if the server repeats them
 	Body    Body
 	Linger  time.Duration
+	Gateway string // a probe names it, as it has no record to do that. It may be empty
 	// Requested gets an answer that may be a collector's request to resend. It may be nil.
 	Requested func(request []byte)
 
@@ -74,6 +75,7 @@ func (b *Backend) Probe(ctx context.Context) error {
 		return err
 	}
 	defer c.Close()
+	c.probing = true
 	empty, err := b.NewEncoder().Encode(nil)
 	if err != nil {
 		return err
@@ -91,6 +93,7 @@ type client struct {
 	expiry    *time.Timer
 	confident bool // the server has accepted a request, or cannot be asked first
 	collector bool // it has said that it is one
+	probing   bool
 }
 
 func address(u *url.URL) string {
@@ -157,6 +160,9 @@ func (c *client) post(ctx context.Context, m link.Message, denied int) error {
 	request.URL, request.Host, request.Header = c.URL, c.Header.Get("Host"), header.Clone()
 	// This sends nothing, but lets the transport retry on a kept connection that went stale.
 	request.Header["X-Idempotency-Key"] = c.Header["X-Idempotency-Key"]
+	if c.probing && c.Gateway != "" {
+		request.Header.Set("Tidemark-Gateway", c.Gateway) // a collector looks up the token by it
+	}
 	login := 0
 	if len(c.logins) > 0 {
 		login = (int(c.login.Load()) + denied) % len(c.logins)
