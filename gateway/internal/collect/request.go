@@ -101,6 +101,8 @@ func (l *listener) receive(r *http.Request, control *http.ResponseController, wh
 	defer cancel()
 	if who.stranger() {
 		err = l.introduce(ctx, r, who, content.data, err)
+	} else if named := r.Header.Get(gatewayHeader); err == nil && who.token != "" && named != "" {
+		err = l.verify(ctx, who, named, named)
 	}
 	if err != nil {
 		return "", err

@@ -148,6 +148,7 @@ func TestTokens_ARequestThatNamesNoGateway(t *testing.T) {
 		many.require("401", c.body, bearer("guess"), gatewayHeader+": "+gateways[i])
 		many.require(c.few, c.body, bearer("key-"+gateways[i]), gatewayHeader+": "+gateways[i])
 	}
+	many.require("403", nil, bearer("key-site0"), gatewayHeader+": site1")
 }
 
 func TestTokens_AProvenTokenWaitsForNoStranger(t *testing.T) {
