@@ -13,10 +13,12 @@ import (
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
+	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/broker/sinktest"
 	"github.com/tidemark-iot/tidemark/internal/mqtt"
 	"github.com/tidemark-iot/tidemark/internal/mqtt/packet"
 	"github.com/tidemark-iot/tidemark/internal/topic"
+	"github.com/tidemark-iot/tidemark/uplink"
 )
 
 const barnResend = "tidemark/barn/resend"
@@ -206,4 +208,60 @@ func TestSubscriber_PausesRequestsThatEndTheConnection(t *testing.T) {
 	p.publish("tele/a", "1", 1, false)
 	p.expectAcks(1)
 	equal(t, "more calls of OnConnect", len(connected), 0)
+}
+
+// oneRecord is the feed of an uplink whose connection a Link shares.
+type oneRecord struct {
+	link               *Link
+	polled             bool
+	confirmed, refused atomic.Bool
+}
+
+func (f *oneRecord) Bridge() mqtt.Bridge { return f.link }
+func (f *oneRecord) Confirm(int)         { f.confirmed.Store(true) }
+func (f *oneRecord) Rewind()             { f.polled = f.confirmed.Load() }
+
+func (f *oneRecord) Poll(dst []event.Record) []event.Record {
+	if f.polled {
+		return dst
+	}
+	f.polled = true
+	return append(dst, event.Record{Type: event.TypeReading, Gateway: "barn", ID: event.ID{Stream: "s", Offset: 1}, Reading: event.Reading{Topic: "m1", Payload: []byte("1")}})
+}
+
+func (f *oneRecord) Wait(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func (f *oneRecord) Refuse(context.Context, string) error {
+	f.refused.Store(true)
+	return nil
+}
+
+func TestLink_AnUplinkGetsPastABrokerThatHangsUpOnTheSubscription(t *testing.T) {
+	t.Parallel()
+	site, centre := newAskedSite(t), newScript(t)
+	u, err := uplink.New(uplink.Config{Name: "hq", Gateway: "barn", URL: &url.URL{Scheme: "mqtt", Host: centre.Addr().String()}})
+	must(t, err)
+	feed := &oneRecord{link: site.Link}
+	background(t, func(ctx context.Context) { u.Run(ctx, feed) })
+	for hangUps := 0; ; hangUps++ {
+		conn, err := centre.Accept()
+		p := newPeer(t, conn, err)
+		expect[*packets.ConnectPacket](p)
+		must(t, packets.NewControlPacket(packets.Connack).Write(p))
+		first, err := packets.ReadPacket(p)
+		must(t, err)
+		if _, record := first.(*packets.PublishPacket); record {
+			ack := packets.NewControlPacket(packets.Puback).(*packets.PubackPacket)
+			ack.MessageID = first.Details().MessageID
+			must(t, ack.Write(p))
+			equal(t, "once or twice", hangUps == 1 || hangUps == 2, true)
+			break
+		}
+		must(t, p.Close())
+	}
+	await(t, "the confirmation", feed.confirmed.Load)
+	equal(t, "set aside", feed.refused.Load(), false)
 }
