@@ -50,7 +50,7 @@ func (s *Status) warnOfTurnedAway() {
 			headline: safeStored + what, action: "give each its own",
 		})
 	}
-	if r, rose := s.stillRising(loginsFailing); rose {
+	if r, rose := s.stillRising(loginsFailing); rose && !s.warnsOfTokens() {
 		s.warn(Warning{
 			Code: loginsFailing, Severity: Notice, Cause: sentence(Count(r.count, "login") + " failed, " + r.when()),
 			Fix: "The log names the client. If it is your device, set its password with `tidemark passwd` and reload.",

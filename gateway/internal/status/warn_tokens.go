@@ -7,6 +7,11 @@ import (
 
 const tokenRefused Code = "token_refused"
 
+// warnsOfTokens keeps a wrong token from being told twice, as it is a failed login too.
+func (s *Status) warnsOfTokens() bool {
+	return slices.ContainsFunc(s.Warnings, func(w Warning) bool { return w.Code == tokenRefused })
+}
+
 // warnOfTokens is for a collector. In its denials, the client is the gateway whose
 // token was sent, if that is known, and the topic is the gateway of the records.
 func (s *Status) warnOfTokens(r rise) {
