@@ -37,6 +37,7 @@ func (s *site) hear(e *store.Entry) {
 	if order.Stream != s.health.Stream {
 		order.Before = s.health.Stream
 	}
+	r.RestoreTexts(&s.Health)
 	s.Health, s.Heard, s.health, s.healthDirty = r.Health, now, order, true
 	if s.Watermark.IsZero() {
 		s.Linger = r.Linger

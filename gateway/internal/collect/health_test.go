@@ -117,3 +117,12 @@ func TestRecordsOutsideTheLog_AreNotOfItsStreams(t *testing.T) {
 		t.Errorf("%+v", hub)
 	}
 }
+
+func TestHealth_ANoticeKeepsItsText(t *testing.T) {
+	c := newCollector(t)
+	c.send(outsideTheLog(audit.TypeHealth, "barn", "h", 1, `{"level":"ok","warnings":[{"code":"a","severity":"notice","cause":"c","fix":"f"}]}`),
+		outsideTheLog(audit.TypeHealth, "barn", "h", 2, `{"level":"ok","warnings":[{"code":"b","severity":"notice"},{"code":"a","severity":"notice"}]}`))
+	if w := c.Fleet(c.now).Gateways[0].Warnings; len(w) != 2 || w[0].Cause == "" || w[0].Cause == "c" || w[1].Cause != "c" || w[1].Fix != "f" {
+		t.Errorf("%+v", w)
+	}
+}

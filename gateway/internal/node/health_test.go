@@ -123,3 +123,22 @@ func TestWithoutSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestHealthPace_AStandingNoticeIsSpelledOutDaily(t *testing.T) {
+	var pace healthPace
+	var spelled []int
+	for hour := range 50 {
+		h := status.Health{Backlog: &status.SiteBacklog{}, Warnings: []status.Warning{
+			{Code: "loop", Severity: status.Warn, Cause: "why"}, {Code: "device_payload", Severity: status.Notice, Cause: "why"},
+		}}
+		if send, _ := pace.next(&h, true, time.Unix(int64(hour)*3600, 0)); !send || h.Warnings[0].Cause == "" {
+			t.Fatalf("hour %d: %v, %+v", hour, send, h)
+		}
+		if h.Warnings[1].Cause != "" {
+			spelled = append(spelled, hour)
+		}
+	}
+	if !slices.Equal(spelled, []int{0, 24, 48}) {
+		t.Error(spelled)
+	}
+}

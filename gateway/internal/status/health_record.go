@@ -48,7 +48,7 @@ func (s *Status) HealthFor(uplink string, redact func(string) string) Health {
 	}
 	for _, w := range s.Warnings {
 		switch {
-		case w.Uplink == uplink && (w.Code == uplinkDown || w.Code == "uplink_unanswered"): // that is over by the time it is read
+		case w.Uplink == uplink && (w.Code == uplinkDown || w.Code == uplinkUnanswered): // that is over by the time it is read
 			continue
 		case w.Code == siteWarning, w.Code == siteHealthOld: // the next collector gets those sites' own health
 			continue
@@ -60,7 +60,7 @@ func (s *Status) HealthFor(uplink string, redact func(string) string) Health {
 	}
 	for i := range s.Devices {
 		if d := &s.Devices[i]; d.Silent {
-			h.SilentNames = append(h.SilentNames, d.Name)
+			h.SilentNames = append(h.SilentNames, label(d.Name))
 		}
 	}
 	slices.Sort(h.SilentNames)
@@ -102,7 +102,7 @@ func (h *Health) bound() {
 		if !codePattern.MatchString(string(w.Code)) {
 			w.Code = unnamed
 		}
-		w = Warning{Code: w.Code, Severity: w.Severity, Uplink: printable(w.Uplink, maxName), Cause: printable(w.Cause, maxSiteCause), Fix: printable(w.Fix, maxSiteFix)}
+		w.Uplink, w.Cause, w.Fix = printable(w.Uplink, maxName), printable(w.Cause, maxSiteCause), printable(w.Fix, maxSiteFix)
 		if text += len(w.Uplink) + len(w.Cause) + len(w.Fix); text <= maxSiteText {
 			h.Warnings = append(h.Warnings, w)
 		}
@@ -110,7 +110,7 @@ func (h *Health) bound() {
 	names := h.SilentNames
 	h.SilentNames, h.SilentDevices, text = nil, max(h.SilentDevices, len(names)), 0
 	for _, device := range names[:min(len(names), maxSilentNames)] {
-		device = printable(device, maxName)
+		device = printable(device, 2*maxName) // which leaves a label whole
 		if text += len(device); text <= maxSilentText {
 			h.SilentNames = append(h.SilentNames, device)
 		}
@@ -127,8 +127,12 @@ func (h *Health) bound() {
 	}
 }
 
-// unnamed stands in for a code that is not a word.
-const unnamed = "other"
+// These stand in for a code that is not a word, and for texts that did not come.
+const (
+	unnamed    = "other"
+	noCause    = "The site has not said why."
+	askTheSite = "Run `tidemark status` there."
+)
 
 // orWarn takes a severity of some later release for a warning.
 func (s Severity) orWarn(mildest Severity) Severity {
@@ -139,3 +143,27 @@ func (s Severity) orWarn(mildest Severity) Severity {
 }
 
 func (s Seconds) upTo(limit time.Duration) Seconds { return max(0, min(s, In(limit))) }
+
+// OmitNoticeTexts is for a health whose notices the far end has been told.
+func (h *Health) OmitNoticeTexts() {
+	for i := range h.Warnings {
+		if w := &h.Warnings[i]; w.Severity == Notice {
+			*w = Warning{Code: w.Code, Severity: Notice, Uplink: w.Uplink}
+		}
+	}
+}
+
+// RestoreTexts takes those that were omitted from the health before.
+func (h *Health) RestoreTexts(before *Health) {
+	for i, w := range h.Warnings {
+		if w.Cause != "" {
+			continue
+		}
+		if j := slices.IndexFunc(before.Warnings, func(b Warning) bool { return b.Code == w.Code && b.Severity == w.Severity && b.Uplink == w.Uplink }); j >= 0 {
+			h.Warnings[i] = before.Warnings[j]
+		} else {
+			h.Warnings[i].Cause, h.Warnings[i].Fix = noCause, askTheSite
+		}
+	}
+	h.bound()
+}

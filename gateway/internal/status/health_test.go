@@ -210,3 +210,21 @@ func FuzzHealthFromOutside(f *testing.F) {
 		samplesOf(t, s)
 	})
 }
+
+func TestHealth_NamesStayTextAndApart(t *testing.T) {
+	long := strings.Repeat("x", 200)
+	site := withWarnings(func(s *Status) {
+		s.Devices, s.SilentDevices = []Device{{Name: long + "1", Silent: true}, {Name: long + "2", Silent: true}}, 2
+		s.Broker.SharedIDs = []SharedID{{ClientID: "a`b`"}}
+	})
+	fields, _ := json.Marshal(site.HealthFor("cloud", strings.Clone))
+	r, err := ParseHealth(fields)
+	if names := r.SilentNames; err != nil || !slices.Equal(names, []string{label(long + "1"), label(long + "2")}) {
+		t.Fatal(names, err)
+	}
+	r.Time = noon
+	s := withWarnings(fleetOf(Site{Gateway: "a", LastContact: noon, Heard: noon, Health: r.Health}))
+	if !slices.ContainsFunc(s.Warnings, func(w Warning) bool { return w.Plain && strings.Contains(w.Cause, "a`b`") }) {
+		t.Errorf("%+v", s.Warnings)
+	}
+}

@@ -86,12 +86,12 @@ func (s *Status) writeTrouble(out io.Writer, site *Site) {
 	}
 	fmt.Fprintf(out, "  Health, %s: %s.\n", s.ago(site.Time), strings.Join(site.facts(), "; "))
 	for _, w := range site.Warnings {
-		fmt.Fprintf(out, "  %s %s: %s\n    Fix: %s\n", strings.ToUpper(string(w.Severity)), w.Code, w.Cause, w.Fix)
+		fmt.Fprintf(out, "  %s %s: %s\n    Fix: %s\n", strings.ToUpper(string(w.Severity)), w.Code, markBackticks(w.Cause), markBackticks(w.Fix))
 	}
 	if site.SilentDevices > 0 {
 		fmt.Fprint(out, "  ", Count(site.SilentDevices, "silent device"))
 		if names := site.SilentNames; len(names) > 0 {
-			fmt.Fprint(out, ": ", strings.Join(names, ", "), andMore(site.SilentDevices-len(names)+1, "device"))
+			fmt.Fprint(out, ": ", markBackticks(strings.Join(names, ", ")), andMore(site.SilentDevices-len(names)+1, "device"))
 		}
 		fmt.Fprintln(out)
 	}

@@ -25,7 +25,7 @@ func (s *Status) siteCauses() (causes []*siteCause) {
 	for _, site := range s.Fleet.where(func(site *Site) bool { return site.Level.rank() > 0 && !site.Silent && !site.lapsed(s.Time) }) {
 		warnings := site.Warnings
 		if len(warnings) == 0 || warnings[0].Severity != site.Level {
-			warnings = append([]Warning{{Code: unnamed, Severity: site.Level, Cause: "It does not say why.", Fix: "Run `tidemark status` there."}}, warnings...)
+			warnings = append([]Warning{{Code: unnamed, Severity: site.Level, Cause: noCause, Fix: askTheSite}}, warnings...)
 		}
 		for _, w := range warnings {
 			switch c := byCode[w.Code]; {
@@ -59,7 +59,7 @@ func (s *Status) warnOfSites() {
 			opening = atRisk
 		}
 		s.warn(Warning{
-			Code: siteWarning, Severity: c.worst.Severity, Cause: cause, Fix: "At the site: " + c.worst.Fix,
+			Code: siteWarning, Severity: c.worst.Severity, Cause: cause, Fix: "At the site: " + c.worst.Fix, Plain: c.worst.Plain,
 			headline: opening + who + andMore(len(c.sites), "site") + what, action: "check that site",
 		})
 	}
