@@ -73,6 +73,10 @@ func ask[T any](ctx context.Context, dir string, req request, out receiver) (res
 			if err = json.Unmarshal(body, &next); err == nil {
 				err, records = out.Lines(records, next), records[:0]
 			}
+		case partLine:
+			if err = out.part(body); err == nil {
+				_ = json.NewEncoder(conn).Encode(ack{}) // the next read fails too
+			}
 		case dumpLine:
 			var size uint32
 			if err = json.Unmarshal(body, &size); err != nil {

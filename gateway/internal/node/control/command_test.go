@@ -39,15 +39,43 @@ func TestCommand(t *testing.T) {
 	if got, err := length.Ask(t.Context(), client, "a\nb"); got != 3 || err != nil {
 		t.Errorf("got %d, %v", got, err)
 	}
-	for text, want := range map[string]string{"": "no text", strings.Repeat("x", maxRequest): "give fewer"} {
-		if _, err := length.Ask(t.Context(), client, text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
+	if got, err := length.Ask(t.Context(), client, strings.Repeat("x", 1<<20)); got != 1<<20 || err != nil {
+		t.Errorf("a long request: got %d, %v", got, err)
+	}
+	if _, err := length.Ask(t.Context(), client, ""); err == nil || err.Error() != "no text" {
+		t.Errorf("got %v", err)
 	}
 	if _, err := other.Ask(t.Context(), client, "a"); err == nil || !strings.Contains(err.Error(), "does not know") {
 		t.Errorf("an unknown command: %v", err)
 	}
 	if _, err := length.Ask(t.Context(), Client{Dir: t.TempDir()}, "a"); !errors.Is(err, ErrNotRunning) {
 		t.Errorf("with no gateway: %v", err)
+	}
+}
+
+func TestStream_SendSucceedsOnlyForPartsThatWereTaken(t *testing.T) {
+	const count Stream[int, int, string] = "count"
+	taken := make(chan int, 1)
+	client := serving(t, count.Handle(func(_ context.Context, limit int, send func(int) error) (string, error) {
+		n := 0
+		for n < limit && send(n) == nil {
+			n++
+		}
+		taken <- n
+		return "done", nil
+	}))
+	errFull := errors.New("full")
+	takeThree := func(n int) error {
+		if n == 3 {
+			return errFull
+		}
+		return nil
+	}
+	if got, err := count.Ask(t.Context(), client, 2, takeThree); got != "done" || err != nil || <-taken != 2 {
+		t.Errorf("got %q, %v", got, err)
+	}
+	_, err := count.Ask(t.Context(), client, 9, takeThree)
+	if n := <-taken; n != 3 || !errors.Is(err, errFull) {
+		t.Errorf("the gateway counted %d parts, and the client got %v", n, err)
 	}
 }

@@ -32,12 +32,16 @@ var ErrInterrupted = errors.New("the gateway stopped before it had answered")
 const (
 	nextLine   = '>' // the offset after the records so far
 	dumpLine   = '*' // the size of the store.Dump that follows
+	partLine   = '+' // of a Stream; the client answers with an ack
 	remarkLine = '#'
 	resultLine = '=' // ends the answer
 	errorLine  = '!' // ends the answer
 )
 
-// request is the one line that a client sends.
+// ack says that the client has dealt with a part.
+type ack struct{}
+
+// request is the first line that a client sends.
 type request struct {
 	Command string
 	Read    store.ReadRequest
@@ -60,4 +64,5 @@ func (f failure) Is(target error) bool { return f.UnknownUplink && target == sto
 type receiver struct {
 	store.Printer
 	dump func(store.Dump) error
+	part func(json.RawMessage) error
 }

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +16,7 @@ import (
 
 const (
 	maxClients  = 16
-	maxRequest  = 64 << 10
+	maxRequest  = 512 << 20 // an import's may hold the largest message there is
 	requestWait = 10 * time.Second
 )
 
@@ -26,7 +25,7 @@ func Serve(ctx context.Context, listener net.Listener, commands Server) {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	var clients sync.WaitGroup
 	defer clients.Wait()
-	slots := make(chan struct{}, maxClients)
+	slots, handlers := make(chan struct{}, maxClients), commands.Handlers()
 	for ctx.Err() == nil {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -40,7 +39,7 @@ func Serve(ctx context.Context, listener net.Listener, commands Server) {
 		case slots <- struct{}{}:
 			clients.Go(func() {
 				defer func() { <-slots }()
-				serve(ctx, conn, commands)
+				serve(ctx, conn, commands, handlers)
 			})
 		default:
 			_ = writeLine(conn, errorLine, failure{Text: "too many commands are running; end a `tidemark read --follow`"})
@@ -49,30 +48,33 @@ func Serve(ctx context.Context, listener net.Listener, commands Server) {
 	}
 }
 
-func serve(parent context.Context, conn net.Conn, commands Server) {
+func serve(parent context.Context, conn net.Conn, commands Commands, handlers []Handler) {
 	defer conn.Close()
 	defer context.AfterFunc(parent, func() { conn.Close() })()
 	_ = conn.SetReadDeadline(time.Now().Add(requestWait))
 	var req request
-	line, err := bufio.NewReaderSize(conn, maxRequest).ReadSlice('\n')
-	if err != nil || json.Unmarshal(line, &req) != nil {
+	sent := json.NewDecoder(io.LimitReader(conn, maxRequest))
+	if sent.Decode(&req) != nil {
 		return
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	ctx, cancel := context.WithCancel(parent)
 	var watcher sync.WaitGroup
-	watcher.Go(func() { // the client sends nothing more, so this ends when it hangs up
+	acks := make(chan ack, 1)
+	watcher.Go(func() { // it ends when the client hangs up
 		defer cancel()
-		_, _ = io.Copy(io.Discard, conn)
+		for sent.Decode(new(ack)) == nil && len(acks) == 0 {
+			acks <- ack{}
+		}
 	})
-	if err := answer(ctx, conn, req, commands); err != nil && ctx.Err() == nil {
+	if err := answer(ctx, caller{conn, acks}, req, commands, handlers); err != nil && ctx.Err() == nil {
 		_ = writeLine(conn, errorLine, failure{Text: err.Error(), UnknownUplink: errors.Is(err, store.ErrUnknownUplink)})
 	}
 	conn.Close()
 	watcher.Wait()
 }
 
-func answer(ctx context.Context, w io.Writer, req request, commands Server) error {
+func answer(ctx context.Context, w caller, req request, commands Commands, handlers []Handler) error {
 	switch req.Command {
 	case "status":
 		result, err := commands.Status(ctx)
@@ -95,7 +97,7 @@ func answer(ctx context.Context, w io.Writer, req request, commands Server) erro
 	case "read":
 		return reply(w, struct{}{}, commands.Read(ctx, req.Read, linePrinter{w}))
 	}
-	for _, handler := range commands.Handlers() {
+	for _, handler := range handlers {
 		if handler.name == req.Command {
 			return handler.answer(ctx, w, req.Arguments)
 		}
