@@ -68,6 +68,7 @@ func newRoot() *cobra.Command {
 		runCommand(config), collectCommand(config), demoCommand(), checkCommand(config), tryCommand(config), analyzeCommand(config),
 		statusCommand(config), readCommand(config), exportCommand(config), replayCommand(config), verifyCommand(config),
 		forgetCommand(config),
+		carryCommand(config), importCommand(config),
 		decodeCommand(), passwdCommand(), migrateCommand(), versionCommand(),
 	)
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which means --verbose

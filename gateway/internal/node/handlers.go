@@ -6,5 +6,7 @@ import "github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 func (r running) Handlers() []control.Handler {
 	return []control.Handler{
 		Forget.Handle(r.forget),
+		r.carryHandler(),
+		Import.Handle(r.importFile),
 	}
 }
