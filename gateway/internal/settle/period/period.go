@@ -18,6 +18,8 @@ const (
 	// With no times in its readings, it could be a backlog for much longer.
 	streamAfter, timelessStreamAfter = 10 * time.Second, 10 * time.Minute
 	streamPeriod                     = time.Second
+	// A backlog on a slow link comes at the gateway's own pace, of one round of acks in 180 ms.
+	ackPace = 190 * time.Millisecond
 )
 
 // Each interval between reports adds to the score of a candidate period, or takes from it.
@@ -213,6 +215,9 @@ func (l *Learner) try(interval, gap, now, at time.Duration) {
 			l.intervals, l.losses = 0, 0
 		}
 	case l.score < provenScore+l.doubt:
+		return
+	case at == 0 && l.candidate < ackPace && now-l.trial < timelessStreamAfter:
+		l.score = provenScore + l.doubt
 		return
 	case !l.flushes(now, at):
 		l.adopt(now)

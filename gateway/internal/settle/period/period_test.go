@@ -133,7 +133,7 @@ func TestDoor_ThatWasRegularIsUnlearnt(t *testing.T) {
 func TestBatcher_BurstIsNotItsPeriod(t *testing.T) {
 	for _, c := range []struct {
 		pace, sampled time.Duration // of its flush; by the readings' times, if they have any
-	}{{0, 0}, {20 * ms, 0}, {100 * ms, 0}, {20 * ms, time.Second}, {200 * ms, time.Second}, {time.Second, 10 * time.Second}, {300 * ms, -time.Minute}} {
+	}{{0, 0}, {20 * ms, 0}, {100 * ms, 0}, {180 * ms, 0}, {20 * ms, time.Second}, {200 * ms, time.Second}, {time.Second, 10 * time.Second}, {300 * ms, -time.Minute}} {
 		random, p := rand.New(rand.NewPCG(1, 4)), newProbe()
 		for range 50 {
 			gap := 10*time.Minute + time.Duration(random.Int64N(int64(time.Minute)))
@@ -185,6 +185,12 @@ func TestStream_IsWatched(t *testing.T) {
 	}
 	if p.Limit() != period.MinLimit {
 		t.Errorf("limit %v", p.Limit())
+	}
+	for _, gap := range []time.Duration{20 * ms, 180 * ms} {
+		p = newProbe()
+		if p.send(int(11*time.Minute/gap), gap); p.Limit() != period.MinLimit {
+			t.Errorf("with no times, every %v: limit %v", gap, p.Limit())
+		}
 	}
 }
 
