@@ -15,7 +15,7 @@ import (
 // copy, a will, or one about its connection. Another broker does not mark the wills that it passes on.
 func showsLife(e *store.Entry) bool {
 	m := &e.Message
-	return !m.Will && e.Readings[0].Flags&event.FlagRetained == 0 && !(m.Retain && len(m.Payload) == 0) &&
+	return !m.Will && e.Readings[0].Flags&event.FlagRetained == 0 && (!m.Retain || len(m.Payload) > 0) &&
 		!aboutConnection(m.Topic) && !saysOffline(m.Payload)
 }
 

@@ -84,14 +84,14 @@ func (l *Learner) Limit() time.Duration {
 }
 
 func (l *Learner) usualLimit() time.Duration {
-	missed := time.Duration(minMissed)
+	missed := minMissed
 	if l.losses > 1 { // the first may be a restart of the gateway
 		rate := float32(l.losses) / float32(l.intervals)
 		for chance := rate * rate * rate; chance > falseAlarmRate && missed < maxMissed; chance *= rate {
 			missed++
 		}
 	}
-	return max(MinLimit, missed*l.period+l.period/2)
+	return max(MinLimit, time.Duration(missed)*l.period+l.period/2)
 }
 
 // Longer intervals are cut to this, so that no limit overflows.
@@ -156,11 +156,11 @@ func periodsIn(interval, period time.Duration) (periods int64, off time.Duration
 	if period == 0 {
 		return 0, 0
 	}
-	whole := (interval + period/2) / period
-	if off = (interval - whole*period).Abs(); off > period*3/10+networkJitter {
+	periods = int64((interval + period/2) / period)
+	if off = (interval - time.Duration(periods)*period).Abs(); off > period*3/10+networkJitter {
 		return 0, 0
 	}
-	return int64(whole), off
+	return periods, off
 }
 
 // check holds an interval against the period that stands.

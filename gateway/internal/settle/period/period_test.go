@@ -110,8 +110,8 @@ func TestIrregular_IsNeverWatched(t *testing.T) {
 func TestDoor_EvenIntervalsByAccident(t *testing.T) {
 	p := newProbe()
 	p.send(7, 30*time.Second)
-	for _, minutes := range []time.Duration{50, 7, 300, 2, 19, 600, 3, 41, 9, 170} {
-		p.send(1, minutes*time.Minute)
+	for _, minutes := range []int{50, 7, 300, 2, 19, 600, 3, 41, 9, 170} {
+		p.send(1, time.Duration(minutes)*time.Minute)
 	}
 	if p.send(10, 30*time.Second); p.Limit() != 0 || p.alarms != 0 {
 		t.Errorf("limit %v, %d alarms", p.Limit(), p.alarms)
@@ -138,12 +138,12 @@ func TestBatcher_BurstIsNotItsPeriod(t *testing.T) {
 		for range 50 {
 			gap := 10*time.Minute + time.Duration(random.Int64N(int64(time.Minute)))
 			oldest := p.now
-			for i := range time.Duration(200) {
+			for i := range 200 {
 				p.sendDated(gap, func(time.Time) time.Time {
 					if c.sampled == 0 {
 						return time.Time{}
 					}
-					return oldest.Add(i * c.sampled)
+					return oldest.Add(time.Duration(i) * c.sampled)
 				})
 				gap = c.pace
 			}
