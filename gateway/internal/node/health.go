@@ -95,8 +95,9 @@ func (w *healthWatcher) look(ctx context.Context) (rest time.Duration) {
 }
 
 func (w *healthWatcher) send(l *link, r status.HealthRecord, changed bool) {
-	if w.Role == config.Gateway && (slices.Contains(l.Types, store.AllTypes) || slices.Contains(l.Types, event.TypeWatermark)) {
-		r.Linger = 0 // its watermarks say it
+	watermarks := w.Role == config.Gateway && (slices.Contains(l.Types, store.AllTypes) || slices.Contains(l.Types, event.TypeWatermark))
+	if watermarks && !r.Paused() {
+		r.Linger = 0 // they say it
 	} else {
 		changed = true // there may never be a message to go with
 	}

@@ -38,4 +38,10 @@ type SiteBuffer struct {
 type SiteClock struct {
 	Quality string `json:"quality"`
 	ErrorMS int64  `json:"error_ms,omitempty"`
+	Holding bool   `json:"holding,omitempty"`
+}
+
+// Paused reports whether the site makes no watermarks for now, so that health may be all that it sends.
+func (h *Health) Paused() bool {
+	return h.Buffer != nil && h.Buffer.Full || h.Clock != nil && h.Clock.Holding
 }

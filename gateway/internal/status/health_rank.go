@@ -53,7 +53,7 @@ func (site *Site) lostLately(now time.Time) bool { return now.Sub(site.LastGap) 
 
 func (site *Site) isSilent(now time.Time) bool {
 	allowed := silentAfter + site.Linger.Duration()
-	if !site.SendsWatermarks() && !site.Heard.IsZero() { // health may be all that it sends
+	if !site.SendsWatermarks() && !site.Heard.IsZero() || site.Paused() { // health may be all that it sends
 		allowed += HealthInterval
 	}
 	return now.Sub(site.LastContact) >= allowed

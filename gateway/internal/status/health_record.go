@@ -44,7 +44,7 @@ func (s *Status) HealthFor(uplink string, redact func(string) string) Health {
 		Buffer: &SiteBuffer{
 			UsedBytes: s.Buffer.UsedBytes, MaxBytes: s.Buffer.MaxBytes, Full: s.Buffer.Full, UntilFull: In(s.Buffer.UntilFull.Duration().Truncate(time.Second)),
 		},
-		Clock: &SiteClock{Quality: s.Clock.Quality, ErrorMS: s.Clock.ErrorMS},
+		Clock: &SiteClock{Quality: s.Clock.Quality, ErrorMS: s.Clock.ErrorMS, Holding: s.Clock.Holding},
 	}
 	for _, w := range s.Warnings {
 		switch {

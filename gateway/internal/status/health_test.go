@@ -26,6 +26,9 @@ func init() {
 	add("no health any more", fleetOf(aged(reporting("a", full), 7*day, 0)), "site_health_old:notice", "Data is safe:")
 	add("silent after a warning", fleetOf(aged(reporting("a", deadProbe), time.Hour, time.Hour)), "gateway_silent:warning", "gateway a has been silent")
 	add("a level with no cause", fleetOf(Site{Gateway: "a", LastContact: noon, Heard: noon, Health: Health{Time: noon, Level: Warn}}), "site_warning:warning", "site a")
+	paused := reporting("a", full)
+	paused.Buffer = &SiteBuffer{Full: true}
+	add("a full site sends no watermarks", fleetOf(aged(paused, time.Hour, time.Hour)), "site_warning:critical", "site a reports `buffer_full`")
 	onlyHealth := reporting("hub")
 	onlyHealth.Records = 0
 	add("only health comes", fleetOf(aged(onlyHealth, 74*time.Minute, 74*time.Minute)), "", "Data is safe:")
