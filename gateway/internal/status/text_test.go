@@ -126,7 +126,7 @@ func TestNames_AreToldApart(t *testing.T) {
 	long, seen := strings.Repeat("é/", 50), map[string]string{}
 	for _, text := range []string{long + "1", long + "2", long + "1" + long, long + "2" + long, "a", "a ", " a", "a`", "a\\`"} {
 		shown := label(text)
-		if other, taken := seen[strings.TrimSpace(shown)]; taken || !utf8.ValidString(shown) || len(shown) > maxName+12 {
+		if other, taken := seen[strings.TrimSpace(shown)]; taken || !utf8.ValidString(shown) || len(shown) > maxName || printable(shown, maxName) != shown {
 			t.Errorf("%q is shown as %q, like %q", text, shown, other)
 		}
 		seen[strings.TrimSpace(shown)] = text

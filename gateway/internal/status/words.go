@@ -3,7 +3,6 @@ package status
 import (
 	"fmt"
 	"hash/crc32"
-	"math"
 	"strings"
 	"time"
 	"unicode"
@@ -13,8 +12,8 @@ import (
 // How many bytes of a text from outside are shown.
 const (
 	maxName  = 120
-	nameEnd  = 40 // of those of a longer name
 	maxError = 600
+	keptEnd  = 40 // of those, from the end of a longer text
 )
 
 const (
@@ -25,42 +24,39 @@ const (
 // hidden reports whether a character steers a terminal or the direction of text, or cannot be seen.
 func hidden(r rune) bool { return !unicode.IsPrint(r) }
 
-// printable spells out hidden characters and broken UTF-8, and cuts the text near limit.
+// printable spells out hidden characters and broken UTF-8. What then passes limit loses its
+// middle, for a checksum that tells it from texts that differ only there.
 func printable(text string, limit int) string {
 	var out strings.Builder
-	for text != "" && out.Len() < limit {
-		r, size := utf8.DecodeRuneInString(text)
+	for rest := text; rest != ""; {
+		r, size := utf8.DecodeRuneInString(rest)
 		switch {
 		case r == utf8.RuneError && size == 1:
-			fmt.Fprintf(&out, `\x%02x`, text[0])
+			fmt.Fprintf(&out, `\x%02x`, rest[0])
 		case hidden(r):
 			fmt.Fprintf(&out, `\u{%x}`, r)
 		default:
 			out.WriteRune(r)
 		}
-		text = text[size:]
+		rest = rest[size:]
 	}
-	if text != "" {
-		out.WriteString("...")
-	}
-	return out.String()
-}
-
-// label is a name made printable. A long one keeps both its ends, and gains
-// a checksum that tells it from those that differ only in the middle.
-func label(text string) string {
-	whole := printable(text, math.MaxInt)
-	if strings.HasPrefix(whole, " ") {
-		whole = spelledSpace + whole[1:]
-	}
-	if rest, found := strings.CutSuffix(whole, " "); found {
-		whole = rest + spelledSpace
-	}
-	if len(whole) <= maxName {
+	whole := out.String()
+	if len(whole) <= limit {
 		return whole
 	}
-	start, end := strings.ToValidUTF8(whole[:maxName-nameEnd], ""), strings.ToValidUTF8(whole[len(whole)-nameEnd:], "")
-	return fmt.Sprintf("%s...%s#%08x", start, end, crc32.ChecksumIEEE([]byte(text)))
+	end := fmt.Sprintf("...%08x...%s", crc32.ChecksumIEEE([]byte(text)), whole[len(whole)-keptEnd:])
+	return strings.ToValidUTF8(whole[:limit-len(end)]+end, "")
+}
+
+// label is printable for a name, in which a space at either end would not be seen.
+func label(text string) string {
+	if rest, found := strings.CutPrefix(text, " "); found {
+		text = spelledSpace + rest
+	}
+	if rest, found := strings.CutSuffix(text, " "); found {
+		text = rest + spelledSpace
+	}
+	return printable(text, maxName)
 }
 
 // In our own words, backticks enclose code. One from outside is marked until its warning or text is complete.
