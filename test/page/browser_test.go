@@ -220,6 +220,9 @@ func (b *browser) checkFits() {
 		if width := eval[int](b, `document.documentElement.scrollWidth`); width > s.width {
 			b.t.Errorf("the page is %d wide on a screen of %d", width, s.width)
 		}
+		if eval[bool](b, `[...document.querySelectorAll(".scroll")].some(e => e.scrollWidth > e.clientWidth)`) {
+			b.t.Errorf("a table scrolls sideways on a screen of %d", s.width)
+		}
 		if *pictures != "" {
 			b.screenshot(s, "footer", filepath.Join(*pictures, fmt.Sprintf("%s-%d.png", path.Base(b.t.Name()), s.width)))
 		}

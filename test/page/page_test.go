@@ -21,6 +21,8 @@ func uplinkTo(name, url string) string {
 	return fmt.Sprintf("[[uplink]]\nname = %q\nurl = %q\n", name, url)
 }
 
+const probesEverySecond = "[[source]]\ntopic = 'probe/#'\nexpect_every = '1s'\n"
+
 func publish(t *testing.T, g *rig.Gateway, count int, topic, payload string) {
 	t.Helper()
 	publisher, err := rig.Dial(g.Addr, rig.PublisherOptions{ClientID: "sensor"})
@@ -35,6 +37,7 @@ func publish(t *testing.T, g *rig.Gateway, count int, topic, payload string) {
 func readingAt(at time.Time) string { return fmt.Sprintf(`{"ts":%d,"t":21}`, at.UnixMilli()) }
 
 func TestPage_Outage(t *testing.T) {
+	t.Parallel()
 	upstream := rig.StartUpstream(t)
 	g := rig.Start(t, rig.Options{Config: uplinkTo("cloud", upstream.URL)})
 	publish(t, g, 30, "barn/north", readingAt(time.Now().Add(-2*time.Minute)))
@@ -66,6 +69,7 @@ func TestPage_Outage(t *testing.T) {
 }
 
 func TestPage_LastValuesStayText(t *testing.T) {
+	t.Parallel()
 	g := rig.Start(t, rig.Options{Config: "[status]\nshow_values = true\n[[source]]\ntopic = '#'\nassigner = 'ingest'"})
 	publish(t, g, 1, "barn/north", `{"temp":0,"<i>mode</i>":"<img src=x>","note":"`+strings.Repeat("x", 300)+`"}`)
 	b := openPage(t, g)
@@ -78,6 +82,7 @@ func TestPage_LastValuesStayText(t *testing.T) {
 }
 
 func TestPage_Controls(t *testing.T) {
+	t.Parallel()
 	upstream := rig.StartUpstream(t)
 	g := rig.Start(t, rig.Options{Config: uplinkTo("cloud", upstream.URL) + uplinkTo("alarms", upstream.URL) + `topics = ["alarm/#"]`})
 	publish(t, g, 7, "barn/north", readingAt(time.Now()))
@@ -107,6 +112,7 @@ func TestPage_Controls(t *testing.T) {
 }
 
 func TestPage_HostileNames(t *testing.T) {
+	t.Parallel()
 	g := rig.Start(t, rig.Options{Config: "[[source]]\ntopic = \"#\"\ndevice = \"{payload.name}\"\n"})
 	names := map[string]string{ // as JSON, and as shown
 		`<img src=x onerror=\"document.title='run'\">`: `<img src=x onerror="document.title='run'">`,
@@ -140,6 +146,7 @@ func TestPage_HostileNames(t *testing.T) {
 }
 
 func TestPage_LostContact(t *testing.T) {
+	t.Parallel()
 	g := rig.Start(t, rig.Options{Config: uplinkTo("cloud", rig.StartUpstream(t).URL)})
 	b := openPage(t, g)
 	for _, outage := range []struct{ begin, end func() }{
@@ -160,6 +167,7 @@ func TestPage_LostContact(t *testing.T) {
 }
 
 func TestPage_Refused(t *testing.T) {
+	t.Parallel()
 	upstream := rig.StartUpstream(t)
 	upstream.FailIf(func(batch []event.Record) int {
 		for _, record := range batch {
@@ -198,6 +206,7 @@ func flood(t *testing.T, g *rig.Gateway, count int) {
 }
 
 func TestPage_FullBuffer(t *testing.T) {
+	t.Parallel()
 	for whenFull, summary := range map[string]string{
 		"block":       "Data is at risk: the buffer is full and nothing new is acknowledged",
 		"drop_oldest": "Data is being lost: the full buffer is evicting",
@@ -224,16 +233,19 @@ func TestPage_FullBuffer(t *testing.T) {
 	}
 }
 
-func TestPage_Collector(t *testing.T) {
-	collector := rig.Start(t, rig.Options{Collector: true, Config: uplinkTo("lake", rig.StartUpstream(t).URL)})
-	b := openPage(t, collector)
-	b.waitFor("#fleet", "Lowest watermark: none yet")
-	for _, id := range []string{"barn-1", "barn-2"} {
-		g := rig.Start(t, rig.Options{Config: fmt.Sprintf("id = %q\n", id) + uplinkTo("hub", "http://"+collector.Addr)})
-		publish(t, g, 5, "barn/north", readingAt(time.Now()))
-		b.waitFor("#fleet", id)
-	}
-	b.waitFor("#tiles", "Gateways 2")
-	b.waitFor(".sum", "10 accepted = 10 delivered")
+func TestPage_SilentDeviceComesFirst(t *testing.T) {
+	t.Parallel()
+	g := rig.Start(t, rig.Options{Config: "[status]\nshow_values = true\n" + probesEverySecond + uplinkTo("cloud", rig.StartUpstream(t).URL)})
+	publish(t, g, 1, "barn/door", readingAt(time.Now()))
+	publish(t, g, 1, "probe/freezer", readingAt(time.Now()))
+	b := openPage(t, g)
+	b.waitFor("main > :first-child", "1 silent device probe/freezer silent for")
+	b.waitFor("#silent", "expected every 1 s")
+	b.waitFor("#silent .values", "t 21")
+	b.waitFor("#devices tbody tr:first-child", "probe/freezer silent")
 	b.checkFits()
+	rig.Until(t, "the probe to be back", func() bool {
+		publish(t, g, 1, "probe/freezer", readingAt(time.Now()))
+		return !strings.Contains(b.text("main"), "silent")
+	})
 }

@@ -18,7 +18,8 @@ function auditTile(sites) {
   if (having("lost") > 0) return tile("Data", `${count(lost)} lost`, note, "warning");
   if (having("carried") > 0) return tile("Data", "on its way", note);
   if (having("checking") > 0) return tile("Data", "checking", note);
-  return tile("Data", "complete", note, audited.length === sites.length && "ok");
+  const isAll = audited.length === sites.length && !sites.some((site) => site.silent);
+  return isAll ? tile("Data", "complete", note, "ok") : tile("Data", "none missing", note);
 }
 
 function tiles(sites) {
@@ -35,18 +36,19 @@ function tiles(sites) {
   ];
 }
 
-function audit(a) {
+function audit({ audit: a, silent }) {
   if (!a) return el("small", "none");
   const amount = (n, word) => (n > 0 ? `${count(n)} ${word}` : word);
   const [tone, text] = {
-    complete: ["ok", "complete"], carried: ["notice", amount(a.carried_readings, "carried")],
+    complete: silent ? ["notice", "complete so far"] : ["ok", "complete"], carried: ["notice", amount(a.carried_readings, "carried")],
     lost: ["warning", amount(a.lost_records, "lost")], missing: ["warning", amount(a.missing_records, "missing")],
   }[a.state] ?? ["notice", a.state];
   return badge(tone, text);
 }
 
 function badges(site) {
-  const level = site.level === "unknown" ? !site.health_old && badge("notice", "no health") : badge(site.level, printable(site.level));
+  const levels = { unknown: !site.health_old && badge("notice", "no health"), ok: !site.troubled && badge("ok", "ok") };
+  const level = levels[site.level] ?? badge(site.level, printable(site.level));
   return [
     site.silent && badge(site.troubled ? "warning" : "notice", "silent"), level,
     site.health_old && badge("notice", `health is ${roughly(since(site.health_time, status.time))} old`),
@@ -65,8 +67,8 @@ function health(site) {
     buffer?.until_full_seconds && `full in ${roughly(buffer.until_full_seconds)}`,
     clock && `clock ${printable(clock.quality)}`);
   const parts = [
-    silent > 0 && el("p", some(silent, "silent device"), listed, more),
-    site.warnings.length > 0 && el("ul", site.warnings.map(warning)),
+    silent > 0 && el("p.trouble", some(silent, "silent device"), listed, more),
+    site.warnings.length > 0 && el("ul", site.warnings.map((w) => warning(w, { foreign: true }))),
     figures && el("small", figures),
   ];
   return parts.some(Boolean) && el(site.health_old ? "div.health.old" : "div.health", parts);
@@ -78,7 +80,7 @@ function findings(site) {
   return [
     site.silent && el("p.trouble", `Nothing has come for ${roughly(since(site.last_contact, status.time))}. Check the site's power and link.`),
     site.shared_id && el("p.trouble", "Two gateways seem to use this id."),
-    state !== "complete" && el(state === "missing" || state === "lost" ? "p.trouble" : "small", printable(why ?? ""), until && ` Complete until ${stamp(until)}.`),
+    (state !== "complete" || (site.silent && until)) && el(state === "missing" || state === "lost" ? "p.trouble" : "small", printable(why ?? ""), until && ` Complete until ${stamp(until)}.`),
     site.missing > 0 && el("small", `${some(site.missing, "record")} reported in gaps, in all.`),
   ];
 }
@@ -90,7 +92,7 @@ function rows(site) {
     site.backlog ? el(site.health_old ? "span.old" : "span", count(site.backlog.pending)) : "–",
     site.watermark ? ago(site.watermark, status.time) : "none yet",
     [count(site.records), site.repeats > 0 && el("small", some(site.repeats, "repeat"))],
-    audit(site.audit),
+    audit(site),
   ];
   const details = el("td", findings(site), health(site));
   details.colSpan = headings.length;

@@ -29,7 +29,8 @@ function show() {
   showSummary(status.level, plain ? status.summary : prose(status.summary), status.level === "ok" ? "" : "⚠ ");
   fill(byId("gateway"), name(status.gateway));
   fill(byId("about"), `${printable(status.version)} · up ${roughly(status.uptime_seconds)}`);
-  fill(byId("warnings"), status.warnings.map(warning));
+  // Each site's own are shown with the site.
+  fill(byId("warnings"), status.warnings.filter((w) => w.code !== "site_warning").map((w) => warning(w)));
   fill(byId("tiles"), tiles(status));
   fill(byId("uplinks"), backlogs(status).map(uplink));
   fill(byId("chart-uplink"), backlogs(status).map((u) => new Option(printable(u.name), u.name)));

@@ -86,9 +86,10 @@ export const badge = (tone, text) => el(`span.badge.${toneOf(tone)}`, text);
 
 export const tile = (title, value, note, tone) => el(tone ? `div.${tone}` : "div", el("small", title), el("b", value), el("small", note));
 
-export function warning({ severity, code, cause, fix, plain_text: plain }) {
-  const words = (text) => (plain ? printable(text, Infinity) : prose(printable(text, Infinity)));
-  return el(`li.${toneOf(severity)}`, el("p", badge(severity, printable(`${severity}: ${code}`)), " ", words(cause)), el("small", words(fix)));
+/** The cause of another gateway's warning is never set as code, as any part of it may be a name. */
+export function warning({ severity, code, cause, fix, plain_text: plain }, { foreign = false } = {}) {
+  const words = (text, asIs) => (asIs ? printable(text, Infinity) : prose(printable(text, Infinity)));
+  return el(`li.${toneOf(severity)}`, el("p", badge(severity, printable(`${severity}: ${code}`)), " ", words(cause, plain || foreign)), el("small", words(fix, plain)));
 }
 
 export function table(headings, rows) {
