@@ -70,6 +70,7 @@ func newRoot() *cobra.Command {
 		forgetCommand(config),
 		carryCommand(config), importCommand(config),
 		decodeCommand(), passwdCommand(), migrateCommand(), versionCommand(),
+		auditCommand(config),
 	)
 	root.Flags().Bool("version", false, "print the version") // without cobra's -v, which means --verbose
 	root.InitDefaultHelpFlag()

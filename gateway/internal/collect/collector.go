@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/collect/auditor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/collect/seen"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
@@ -21,14 +22,16 @@ import (
 type Collector struct {
 	*pipeline.Writer
 	// The writer's lock guards these.
-	seen  *seen.Set
-	fleet *fleet
+	seen    *seen.Set
+	fleet   *fleet
+	auditor *auditor.Auditor
 }
 
 // Open brings what is known of the fleet up to the end of the log. The memory of
 // ids may take an eighth of the buffer's quota.
 func Open(log *store.Store, keeper *clock.Keeper, quota int64, logger *slog.Logger) (c *Collector, err error) {
 	c = &Collector{seen: seen.Load(log.Table(), quota/8), fleet: loadFleet(log.Table())}
+	c.auditor = auditor.Load(auditor.Config{Log: log, Known: c.fleet.known, Logger: logger}, c.seen)
 	c.Writer, err = pipeline.OpenWriter(pipeline.WriterConfig{
 		Store: log, Keeper: keeper, State: store.State{Replay: c.replay, Save: c.save}, Fill: c.fill, Logger: logger,
 	})
@@ -43,8 +46,13 @@ func (c *Collector) fill(now clock.Stamp) (busy bool) {
 		return false
 	})
 	c.Take(c.Store.Allow(1), c.append)
-	if date := c.Keeper.Date(now); date.Quality == clock.Synced && c.Idle() {
-		c.fleet.retire(date.Time)
+	date := c.Keeper.Date(now)
+	c.auditor.Settle(date.Time, c.appendOwn)
+	if date.Quality == clock.Synced && c.Idle() {
+		tracked := len(c.fleet.sites)
+		if c.fleet.retire(date.Time); len(c.fleet.sites) < tracked {
+			c.auditor.Retire(date.Time, c.appendOwn)
+		}
 	}
 	return busy
 }
@@ -58,14 +66,17 @@ func (c *Collector) append(item *intake.Item) {
 	err := item.Records.Each(func(e *store.Entry) {
 		if !c.seen.Add(e.Gateway, idOf(e)) {
 			c.fleet.repeated(e.Gateway, now)
+			c.auditor.Repeated(e)
 			c.Store.Repeats(len(e.Readings))
 			return
 		}
 		if e.Copy.Processed = now; e.Type != event.TypeReading {
 			e.At = now
 		}
+		site := c.fleet.contact(e.Gateway, now)
+		c.auditor.Received(e, item.Message.Subscribed)
 		c.Store.Append(e)
-		c.warnIfShared(c.fleet.received(e), now)
+		c.count(site, e)
 	})
 	if err != nil {
 		c.Logger.Error("records are lost to damage", "error", err)
@@ -77,11 +88,20 @@ func idOf(e *store.Entry) event.ID {
 	return event.ID{Stream: e.Stream, Offset: e.Copy.Offset, Split: e.Copy.Split, Index: e.Copy.Index}
 }
 
-func (c *Collector) warnIfShared(site *site, now time.Time) {
-	if site == nil {
+// appendOwn logs a gap of the audit, or a watermark that it had held back.
+func (c *Collector) appendOwn(e *store.Entry) {
+	c.Store.Append(e)
+	c.count(c.fleet.sites[e.Gateway], e)
+}
+
+// count takes a record that is in the log, and warns if two gateways use its id.
+func (c *Collector) count(site *site, e *store.Entry) {
+	if site == nil || e.Withheld() {
 		return
 	}
-	shared := site.sharedID(now)
+	site.count(e)
+	site.dirty = true
+	shared := site.sharedID(e.Copy.Processed)
 	if shared && !site.warned {
 		c.Logger.Warn("two gateways share an id, as after cloning a card; no record is lost, but give each its own id", "gateway", site.Gateway)
 	}
@@ -98,20 +118,33 @@ func (c *Collector) appendUnreadable(m *sensor.Message) {
 }
 
 func (c *Collector) replay(e *store.Entry) {
-	if e.Copy != nil && !e.PutBack() {
-		c.seen.Add(e.Gateway, idOf(e))
-		c.fleet.received(e)
+	if e.Copy == nil || e.PutBack() && !e.Withheld() {
+		return
+	}
+	site := c.fleet.sites[e.Gateway]
+	if c.seen.Add(e.Gateway, idOf(e)) && !auditor.Announces(e) { // else it is no contact, but the collector's own doing
+		site = c.fleet.contact(e.Gateway, e.Copy.Processed)
+	}
+	if c.auditor.Replay(e); site != nil && !e.Withheld() {
+		site.count(e)
+		site.dirty = true
 	}
 }
 
 func (c *Collector) save() {
 	c.seen.Save()
 	c.fleet.save()
+	c.auditor.Save()
 }
 
 // Fleet reports on the gateways.
 func (c *Collector) Fleet(now time.Time) (fleet *status.Fleet) {
-	c.Inspect(func() { fleet = c.fleet.report(now) })
+	c.Inspect(func() {
+		fleet = c.fleet.report(now)
+		for i := range fleet.Gateways {
+			fleet.Gateways[i].Audit = c.auditor.Report(fleet.Gateways[i].Gateway, now)
+		}
+	})
 	return fleet
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/collect"
+	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
 
 // firstAnswerLimit is all that a collector ever waits for NTP. Its clock gives
@@ -26,7 +27,7 @@ func (n *Node) openCollector() (err error) {
 
 func (n *Node) openServer() (err error) {
 	n.inputs.server, err = collect.Listen(collect.ServerConfig{
-		Listen: n.cfg.Listen, Receiver: n.inputs.receiver, Blocked: n.collector.Blocked, Now: n.bestTime, Logger: n.Logger,
+		Listen: n.cfg.Listen, Receiver: n.inputs.receiver, Blocked: n.collector.Blocked, Answer: n.collector.Answer, Now: n.bestTime, Logger: n.Logger,
 	})
 	return err
 }
@@ -39,4 +40,17 @@ func (n *Node) awaitFirstAnswer(ctx context.Context) {
 	for ctx.Err() == nil && !n.keeper.Trusted(n.keeper.Stamp()) {
 		<-ticker.C
 	}
+}
+
+// Fleet is what a stopped collector knew of its gateways.
+func (s Stopped) Fleet() (st status.Status, err error) {
+	err = s.with(true, func(f *folder) error {
+		collector, err := collect.Open(f.store, f.keeper, f.store.Limit(), quiet)
+		if err == nil {
+			st.Time = f.now()
+			st.Fleet = collector.Fleet(st.Time)
+		}
+		return err
+	})
+	return st, err
 }

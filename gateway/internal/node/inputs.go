@@ -81,7 +81,7 @@ func (n *Node) ignores(topic string) bool { return n.setup.Load().cfg.Sources.Ma
 func (n *Node) newSubscriber(s config.Subscribe, cfg bridge.Config) *subscriber {
 	cfg.Sink, cfg.Ignore, cfg.Memory = n.guard, n.ignores, n.sessions
 	if n.inputs.receiver != nil {
-		cfg.Sink = n.inputs.receiver
+		cfg.Sink, cfg.OnConnect = n.inputs.receiver, n.collector.Reconnected
 	}
 	return &subscriber{Subscriber: bridge.New(cfg), settings: s}
 }

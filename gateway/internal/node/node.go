@@ -134,6 +134,7 @@ func (n *Node) Run(ctx context.Context) error {
 		services.start(func(ctx context.Context) { control.Serve(ctx, n.controlListener, running{n}) })
 	}
 	if n.collector != nil {
+		services.start(func(ctx context.Context) { n.collector.Ask(ctx, n.publishRequest) })
 		n.awaitFirstAnswer(ctx)
 	}
 	n.start()

@@ -1,0 +1,58 @@
+package collect
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/tidemark-iot/tidemark/gateway/internal/collect/auditor"
+)
+
+const askInterval = 100 * time.Millisecond
+
+func (f *fleet) known(gateway string) auditor.Known {
+	s := f.sites[gateway]
+	if s == nil {
+		return auditor.Known{Lowest: math.MaxUint64}
+	}
+	known := auditor.Known{Tracked: true, Lowest: math.MaxUint64, SharedID: s.sharedID(s.LastContact)}
+	for _, st := range s.streams {
+		known.Streams, known.Lowest = append(known.Streams, st.name), min(known.Lowest, st.lowest)
+	}
+	return known
+}
+
+func (c *Collector) now() time.Time { return c.Keeper.Date(c.Keeper.Stamp()).Time }
+
+// Answer returns what to ask of a gateway whose records were just stored, or nil.
+func (c *Collector) Answer(gateway string) (request []byte) {
+	now := c.now()
+	c.Inspect(func() { request = c.auditor.Answer(gateway, now) })
+	return request
+}
+
+// Reconnected has the gateways behind a broker asked how far they are, since it may have dropped their newest records.
+func (c *Collector) Reconnected() {
+	now := c.now()
+	c.Inspect(func() { c.auditor.Connected(now) })
+}
+
+// Ask publishes the requests for gateways behind a broker, until ctx ends.
+func (c *Collector) Ask(ctx context.Context, publish func(gateway string, request []byte)) {
+	ticker := time.NewTicker(askInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		var requests []auditor.Request
+		if now := c.now(); c.Blocked() == nil {
+			c.Inspect(func() { requests = c.auditor.Ask(now) })
+		}
+		for _, r := range requests {
+			publish(r.Gateway, r.Data)
+		}
+	}
+}

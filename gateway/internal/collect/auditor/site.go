@@ -1,0 +1,107 @@
+package auditor
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/audit"
+	"github.com/tidemark-iot/tidemark/gateway/internal/store"
+)
+
+const (
+	maxUplinks = 8   // of a site
+	maxHeld    = 128 // watermarks of a site; a later one then stands for the oldest
+	lossMemory = 7 * 24 * time.Hour
+)
+
+// site is the audit of one gateway. Its exported fields are stored.
+type site struct {
+	*Auditor `cbor:"-"`
+	gateway  string
+	dirty    bool
+
+	Uplinks       []*uplink
+	Held          []watermark // in the order of their offsets
+	Owed          []event.Gap
+	CompleteUntil time.Time
+	Linger        time.Duration
+	Lost          uint64
+	LostAt        time.Time
+	ByBroker      bool // its last manifest came that way
+}
+
+// watermark is one that is held back.
+type watermark struct {
+	event.Watermark
+	Stream string
+	Offset event.Offset
+	Since  time.Time
+}
+
+func (s *site) known() Known { return s.Known(s.gateway) }
+
+// uplink finds the audit that a manifest is of, or begins it.
+func (s *site) uplink(m *audit.Manifest) (u *uplink, isNew bool) {
+	if i := slices.IndexFunc(s.Uplinks, func(u *uplink) bool { return u.ID == m.Audit }); i >= 0 {
+		return s.Uplinks[i], false
+	}
+	if len(s.Uplinks) == maxUplinks {
+		slices.SortFunc(s.Uplinks, func(a, b *uplink) int { return b.Heard.Compare(a.Heard) })
+		last := s.Uplinks[maxUplinks-1]
+		s.giveUp(last)
+		s.lose(last, last.Holes)
+		s.Uplinks = s.Uplinks[:maxUplinks-1]
+	}
+	u = &uplink{ID: m.Audit, Start: m.From, Next: m.From}
+	s.Uplinks = append(s.Uplinks, u)
+	return u, true
+}
+
+// provedBefore reports whether nothing is known to be missing before an offset, and some uplink is checked up to there.
+func (s *site) provedBefore(offset event.Offset) bool {
+	audited, proved := false, false
+	for _, u := range s.Uplinks {
+		if len(u.Holes) > 0 && u.Holes[0].From < offset {
+			return false
+		}
+		if !u.Dormant {
+			audited, proved = true, proved || u.Name != "" && u.Next >= offset
+		}
+	}
+	return proved || !audited
+}
+
+// passes reports whether a watermark may go on now. The records of two gateways with one id cannot be checked.
+func (s *site) passes(offset event.Offset) bool { return s.provedBefore(offset) || s.known().SharedID }
+
+func (s *site) hold(e *store.Entry) {
+	if len(s.Held) == maxHeld {
+		i := max(0, slices.IndexFunc(s.Held, func(w watermark) bool { return !w.Reset }))
+		s.Held = slices.Delete(s.Held, i, i+1)
+	}
+	i, _ := slices.BinarySearchFunc(s.Held, e.Copy.Offset, func(w watermark, offset event.Offset) int { return cmp.Compare(w.Offset, offset) })
+	s.Held = slices.Insert(s.Held, i, watermark{*e.Watermark, e.Stream, e.Copy.Offset, e.Copy.Processed})
+}
+
+// passed notes a watermark that has gone on, and reports whether it had been held.
+func (s *site) passed(e *store.Entry) (held bool) {
+	before := len(s.Held)
+	s.Held = slices.DeleteFunc(s.Held, func(w watermark) bool { return w.Offset == e.Copy.Offset && w.Stream == e.Stream })
+	if e.Watermark.Reset || e.Watermark.Time.After(s.CompleteUntil) {
+		s.CompleteUntil = e.Watermark.Time
+	}
+	return len(s.Held) < before
+}
+
+// announced notes a gap of the collector's own that is in the log.
+func (s *site) announced(e *store.Entry) {
+	if len(s.Owed) == 0 {
+		return // it is from a collector before this one
+	}
+	if s.Owed = s.Owed[1:]; e.At.Sub(s.LostAt) > lossMemory {
+		s.Lost = 0
+	}
+	s.Lost, s.LostAt = s.Lost+e.Gap.Count, e.At
+}

@@ -1,0 +1,207 @@
+package auditor
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/audit"
+	"github.com/tidemark-iot/tidemark/gateway/internal/collect/seen"
+)
+
+const (
+	// An uplink sends a manifest each hour. One that has sent none for longer, while so many
+	// watermarks came from its site, was removed or no longer has types = ["all"].
+	dormantAfter      = 75 * time.Minute
+	dormantWatermarks = 15
+
+	// A hole that the gateway no longer has, and that no answer has settled, becomes a gap after these.
+	unansweredLimit = 10 * time.Minute
+	carriedLimit    = 30 * 24 * time.Hour
+)
+
+// uplink is the audit of one uplink of a gateway. Its exported fields are stored.
+type uplink struct {
+	ID   audit.ID
+	Name string // empty until a manifest with the Origin has come
+	Run  string // the stream of that manifest
+
+	Start, Next event.Offset // the collector has all between these, but for the holes
+	Oldest      event.Offset // that the gateway has
+	Holes       holes
+
+	Dormant        bool
+	Heard          time.Time // its last manifest
+	Watermarks     int       // from the site since then
+	FirstWatermark time.Time
+
+	asking
+}
+
+// arrived takes a record that is the only one at its offset. Such records in a row need no manifest.
+func (u *uplink) arrived(offset event.Offset) {
+	if offset == u.Next {
+		u.Next++
+	} else if len(u.Holes) > 0 {
+		u.Holes.arrived(offset)
+	}
+}
+
+// apply takes a manifest of this uplink, which came with a stream of its own.
+func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
+	from, before := m.From, m.Before()
+	u.Dormant, u.Heard, u.Watermarks = false, now, 0
+	if m.Origin != nil {
+		s.introduce(u, m.Origin, now)
+		if m.State == audit.Sent && run != u.Run { // a card that was restored from a copy uses its offsets again
+			u.Run, u.Next = run, min(u.Next, from)
+		}
+	}
+	had := slices.Clone(u.Holes)
+	switch m.State {
+	case audit.Sent, audit.Listed:
+		s.extend(u, from, now)
+		s.compare(u, m, now)
+		u.Next = max(u.Next, before)
+	case audit.Carried:
+		s.extend(u, before, now)
+		whole := hole{Block: seen.Block{From: from, Before: before}, Kind: carried, Estimate: m.Readings, Since: now}
+		for _, h := range u.Holes.cut(from, before, ofKind(unlisted)) {
+			part, _ := whole.part(h.From, h.Before)
+			u.Holes.add(part)
+		}
+		u.noteCarried(audit.Range{From: from, Before: before})
+	case audit.Gone:
+		s.recheck(u)
+		s.lose(u, u.Holes.cut(from, before, func(h hole) bool { return h.Kind != carried && (m.Stream == "" || m.Stream == h.Stream) }))
+	}
+	u.progress = u.progress || m.State != audit.Sent && !slices.Equal(had, u.Holes)
+	u.answered(m.Answers)
+}
+
+// introduce begins the audit with the oldest record that the gateway has, or an older one that has come.
+// What expired before the collector knew of the gateway is no loss.
+func (s *site) introduce(u *uplink, origin *audit.Origin, now time.Time) {
+	for _, other := range s.Uplinks {
+		if other != u && other.Name == origin.Uplink && !other.Dormant { // the gateway has a new buffer
+			s.giveUp(other)
+		}
+	}
+	u.Name, u.Oldest = origin.Uplink, origin.Oldest
+	if begin := max(origin.Since, min(origin.Oldest, s.known().Lowest), 1); begin < u.Start {
+		u.Holes.cut(begin, u.Start, anyHole)
+		u.Holes.add(s.unlisted(begin, u.Start, now))
+		u.Start = begin
+	}
+}
+
+// extend notes that the uplink has got as far as an offset.
+func (s *site) extend(u *uplink, to event.Offset, now time.Time) {
+	if to > u.Next {
+		u.Holes.cut(u.Next, to, anyHole)
+		u.Holes.add(s.unlisted(u.Next, to, now))
+		u.Next = to
+	}
+}
+
+// unlisted takes each offset with no record for one missing record.
+func (s *site) unlisted(from, before event.Offset, now time.Time) hole {
+	h := hole{Block: seen.Block{From: from, Before: before}, Kind: unlisted, Estimate: uint64(before - from), Since: now}
+	for _, stream := range s.known().Streams {
+		h.Estimate -= min(h.Estimate, s.seen.Offsets(s.gateway, stream, from, before))
+	}
+	return h
+}
+
+// compare replaces what was known of a manifest's offsets with the records that it lists and that have not come.
+func (s *site) compare(u *uplink, m *audit.Manifest, now time.Time) {
+	since := now
+	if len(u.Holes) > 0 {
+		for _, h := range u.Holes.cut(m.From, m.Before(), anyHole) {
+			if h.Kind != carried && h.Since.Before(since) {
+				since = h.Since
+			}
+		}
+	}
+	var found holes
+	at := m.From
+	for run := range slices.Chunk(m.Runs, 2) {
+		listed := seen.Block{From: at, Before: at + event.Offset(run[0]), Split: run[1] > 1, Count: int(run[1])}
+		if at = listed.Before; listed.Count > 0 {
+			s.findAbsent(&found, hole{Block: listed, Stream: m.Stream, Since: since})
+		}
+	}
+	u.Holes.add(found...)
+}
+
+func (s *site) findAbsent(found *holes, of hole) {
+	s.seen.Absent(s.gateway, of.Stream, of.Block, func(b seen.Block) {
+		if *found = append(*found, hole{Block: b, Stream: of.Stream, Since: of.Since}); len(*found) > 2*maxHoles {
+			found.add()
+		}
+	})
+}
+
+// recheck takes the records that have come out of the holes.
+func (s *site) recheck(u *uplink) {
+	var left holes
+	before := u.Holes.records(ofKind(missing))
+	for _, h := range u.Holes {
+		if h.Kind == missing {
+			s.findAbsent(&left, h)
+		} else {
+			left = append(left, h)
+		}
+	}
+	left.add()
+	u.Holes = left
+	u.filled += before - min(before, left.records(ofKind(missing)))
+}
+
+// lose owes a gap for some holes, which are no longer the uplink's.
+func (s *site) lose(u *uplink, lost holes) {
+	gap := event.Gap{Reason: audit.GapLost, Uplink: u.Name, FirstOffset: math.MaxUint64}
+	for _, h := range lost {
+		if h.Kind == unlisted {
+			h = s.unlisted(h.From, h.Before, h.Since)
+		}
+		if h.records() > 0 {
+			gap.Count, gap.FirstOffset, gap.LastOffset = gap.Count+h.records(), min(gap.FirstOffset, h.From), max(gap.LastOffset, h.Before-1)
+		}
+	}
+	if gap.Count > 0 {
+		s.Owed = append(s.Owed, gap)
+	}
+}
+
+// giveUp stops waiting for an uplink, but not for its sticks.
+func (s *site) giveUp(u *uplink) {
+	s.recheck(u)
+	s.lose(u, u.Holes.cut(0, math.MaxUint64, func(h hole) bool { return h.Kind != carried }))
+	u.Dormant = true
+}
+
+// age runs with each watermark of the site, so that an outage of its link never counts as an uplink's silence.
+func (s *site) age(u *uplink, now time.Time) {
+	if u.Watermarks++; u.Watermarks == 1 {
+		u.FirstWatermark = now
+	}
+	if !u.Dormant && u.Watermarks >= dormantWatermarks && now.Sub(u.FirstWatermark) >= dormantAfter+s.Linger {
+		s.giveUp(u)
+	}
+	overdue := func(h hole) bool {
+		if h.Kind == carried {
+			return now.Sub(h.Since) >= carriedLimit
+		}
+		return now.Sub(h.Since) >= unansweredLimit+2*s.Linger
+	}
+	gone := u.Oldest
+	if u.Dormant {
+		gone = math.MaxUint64
+	}
+	if slices.ContainsFunc(u.Holes, func(h hole) bool { return h.From < gone && overdue(h) }) {
+		s.recheck(u)
+		s.lose(u, u.Holes.cut(0, gone, overdue))
+	}
+}
