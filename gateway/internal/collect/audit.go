@@ -22,18 +22,18 @@ func (f *fleet) known(gateway string) auditor.Known {
 	return known
 }
 
-func (c *Collector) now() time.Time { return c.Keeper.Date(c.Keeper.Stamp()).Time }
+func (c *Collector) date() time.Time { return c.Keeper.Date(c.Keeper.Stamp()).Time }
 
 // Answer returns what to ask of a gateway whose records were just stored, or nil.
 func (c *Collector) Answer(gateway string) (request []byte) {
-	now := c.now()
+	now := c.date()
 	c.Inspect(func() { request = c.auditor.Answer(gateway, now) })
 	return request
 }
 
 // Reconnected has the gateways behind a broker asked how far they are, since it may have dropped their newest records.
 func (c *Collector) Reconnected() {
-	now := c.now()
+	now := c.date()
 	c.Inspect(func() { c.auditor.Connected(now) })
 }
 
@@ -48,7 +48,7 @@ func (c *Collector) Ask(ctx context.Context, publish func(gateway string, reques
 			return
 		}
 		var requests []auditor.Request
-		if now := c.now(); c.Blocked() == nil {
+		if now := c.date(); c.Blocked() == nil {
 			c.Inspect(func() { requests = c.auditor.Ask(now) })
 		}
 		for _, r := range requests {

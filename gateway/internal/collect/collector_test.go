@@ -124,6 +124,7 @@ func (s immediate) Put(_ context.Context, item intake.Item) error {
 	if item.Message.Stamp = s.Keeper.Stamp(); item.HasData() {
 		s.append(&item)
 	}
+	s.auditor.Settle(s.now, s.appendOwn)
 	return s.Store.Commit()
 }
 

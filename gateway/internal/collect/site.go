@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/audit"
+	"github.com/tidemark-iot/tidemark/gateway/internal/collect/auditor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 	"github.com/tidemark-iot/tidemark/internal/varint"
@@ -59,7 +60,7 @@ func (s *site) count(e *store.Entry) {
 		s.Gaps++
 		s.Missing, s.LastGap = s.Missing+e.Gap.Count, e.Copy.Processed
 	}
-	if len(e.Stream) > maxIDLength {
+	if len(e.Stream) > maxIDLength || auditor.Announces(e) { // that gap has a collector's stream
 		return
 	}
 	if e.Type == event.TypeWatermark && s.supersedes(e) {
