@@ -56,12 +56,12 @@ func (a *answer) done(n int) {
 func firstRange(r *Request) Range { return append(slices.Concat(r.Resend, r.List), Range{})[0] }
 
 // Take takes a request, if it is for this uplink. It ignores one that it has had, and any beyond the allowance.
-func (f *Feed) Take(r Request) {
+func (f *Feed) Take(r Request) (taken bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	a := &f.answer
 	if !f.Manifests || r.Audit != ID(f.Audit().ID) || slices.Contains(a.known, r.Serial) {
-		return
+		return false
 	}
 	a.known = append(a.known[max(0, len(a.known)-knownRequests+1):], r.Serial)
 	for _, g := range r.Have {
@@ -69,17 +69,18 @@ func (f *Feed) Take(r Request) {
 	}
 	// The collector asks again when an answer is slow to come.
 	if busy := a.request != nil || len(a.queue) > 0; busy && firstRange(&r) == a.first {
-		return
+		return false
 	}
 	if f.allowance() <= 0 {
 		if n, worthLogging := a.ignored.Add(); worthLogging {
 			f.Logger.Warn("a collector has asked for more than a day's allowance, and has to wait; see `tidemark audit` there",
 				"uplink", f.Route().Name, "so_far", n)
 		}
-		return
+		return false
 	}
 	a.spent, a.waiting = a.spent+requestCost, &r
 	f.wake()
+	return true
 }
 
 // allowance is how many records may yet be sent again.

@@ -75,8 +75,10 @@ func (c *Collector) append(item *intake.Item) {
 		}
 		site := c.fleet.contact(e.Gateway, now)
 		c.auditor.Received(e, item.Message.Subscribed)
-		c.Store.Append(e)
-		c.count(site, e)
+		if c.Store.Append(e); site != nil {
+			site.received(e)
+			c.warnIfShared(site, now)
+		}
 	})
 	if err != nil {
 		c.Logger.Error("records are lost to damage", "error", err)
@@ -91,17 +93,13 @@ func idOf(e *store.Entry) event.ID {
 // appendOwn logs a gap of the audit, or a watermark that it had held back.
 func (c *Collector) appendOwn(e *store.Entry) {
 	c.Store.Append(e)
-	c.count(c.fleet.sites[e.Gateway], e)
+	if site := c.fleet.sites[e.Gateway]; site != nil {
+		site.count(e)
+	}
 }
 
-// count takes a record that is in the log, and warns if two gateways use its id.
-func (c *Collector) count(site *site, e *store.Entry) {
-	if site == nil || e.Withheld() {
-		return
-	}
-	site.count(e)
-	site.dirty = true
-	shared := site.sharedID(e.Copy.Processed)
+func (c *Collector) warnIfShared(site *site, now time.Time) {
+	shared := site.sharedID(now)
 	if shared && !site.warned {
 		c.Logger.Warn("two gateways share an id, as after cloning a card; no record is lost, but give each its own id", "gateway", site.Gateway)
 	}
@@ -121,13 +119,16 @@ func (c *Collector) replay(e *store.Entry) {
 	if e.Copy == nil || e.PutBack() && !e.Withheld() {
 		return
 	}
-	site := c.fleet.sites[e.Gateway]
-	if c.seen.Add(e.Gateway, idOf(e)) && !auditor.Announces(e) { // else it is no contact, but the collector's own doing
-		site = c.fleet.contact(e.Gateway, e.Copy.Processed)
+	isNew := c.seen.Add(e.Gateway, idOf(e))
+	if own := auditor.Announces(e) || e.Type == event.TypeWatermark && !isNew; own {
+		if c.auditor.Replay(e); c.fleet.sites[e.Gateway] != nil {
+			c.fleet.sites[e.Gateway].count(e)
+		}
+		return
 	}
-	if c.auditor.Replay(e); site != nil && !e.Withheld() {
-		site.count(e)
-		site.dirty = true
+	site := c.fleet.contact(e.Gateway, e.Copy.Processed)
+	if c.auditor.Replay(e); site != nil {
+		site.received(e)
 	}
 }
 

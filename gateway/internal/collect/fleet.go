@@ -70,15 +70,6 @@ func (f *fleet) repeated(id string, now time.Time) {
 	}
 }
 
-// received counts a new record, and returns its gateway if that is tracked.
-func (f *fleet) received(e *store.Entry) *site {
-	s := f.contact(e.Gateway, e.Copy.Processed)
-	if s != nil {
-		s.count(e)
-	}
-	return s
-}
-
 func (f *fleet) retire(now time.Time) {
 	if now.Sub(f.retiredAt).Abs() < retireInterval {
 		return

@@ -46,13 +46,10 @@ func (s *site) sharedID(now time.Time) bool {
 	return !s.sharedAt.IsZero() && now.Sub(s.sharedAt) < sharedFor
 }
 
+// count takes a record that is passed on.
 func (s *site) count(e *store.Entry) {
-	// These two travel outside the gateway's log, so their streams and offsets say nothing of it.
-	switch e.Type {
-	case audit.TypeHealth:
+	if s.dirty = true; e.Type == audit.TypeHealth {
 		s.hear(e)
-		return
-	case audit.TypeManifest:
 		return
 	}
 	s.Records++
@@ -60,11 +57,19 @@ func (s *site) count(e *store.Entry) {
 		s.Gaps++
 		s.Missing, s.LastGap = s.Missing+e.Gap.Count, e.Copy.Processed
 	}
-	if len(e.Stream) > maxIDLength || auditor.Announces(e) { // that gap has a collector's stream
-		return
-	}
-	if e.Type == event.TypeWatermark && s.supersedes(e) {
+	if e.Type == event.TypeWatermark && len(e.Stream) <= maxIDLength && s.supersedes(e) {
 		s.Watermark, s.watermarkID, s.Linger = e.Watermark.Time, idOf(e), status.In(min(e.Watermark.Linger, retireAfter))
+	}
+}
+
+// received takes a new record as it comes, which the audit may withhold.
+func (s *site) received(e *store.Entry) {
+	if !e.Withheld() {
+		s.count(e)
+	}
+	// These are from outside the gateway's log, so their streams and offsets say nothing of it.
+	if e.Type == audit.TypeHealth || e.Type == audit.TypeManifest || auditor.Announces(e) || len(e.Stream) > maxIDLength {
+		return
 	}
 	current := s.stream(e)
 	current.extend(e, s.Records)

@@ -36,20 +36,10 @@ func (n *Node) newAuditFeed(log *store.Feed, u config.Uplink) *audit.Feed {
 
 // requested offers a collector's request to each uplink, since it may have come by another than the one that it is for.
 func (n *Node) requested(data []byte) {
-	if request, ok := audit.ParseRequest(data); ok {
-		n.eachAudited(func(f *audit.Feed) { f.Take(request) })
-	}
-}
-
-// sendHealth replaces the health that the uplinks have yet to send. Unless it has changed, it waits for other records.
-func (n *Node) sendHealth(fields []byte, changed bool) {
-	n.eachAudited(func(f *audit.Feed) { f.SetHealth(fields, changed) })
-}
-
-func (n *Node) eachAudited(do func(*audit.Feed)) {
+	request, ok := audit.ParseRequest(data)
 	for _, l := range n.setup.Load().links {
-		if l.audited != nil {
-			do(l.audited)
+		if ok && l.audited != nil && l.audited.Take(request) {
+			n.healthLost()
 		}
 	}
 }

@@ -106,6 +106,7 @@ func (n *Node) newLink(cfg *config.Config, u config.Uplink, settings uplink.Conf
 			n.keeper.PollNow()
 		}
 		n.writer.Wake()
+		n.healthStale()
 	}
 	if l.uplink, err = uplink.New(settings); err != nil {
 		return nil, fmt.Errorf("uplink %s: %w", l.name(), err)

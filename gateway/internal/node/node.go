@@ -139,6 +139,7 @@ func (n *Node) Run(ctx context.Context) error {
 	}
 	n.start()
 	n.inputs.start(listening)
+	services.start(n.watchHealth)
 	n.logStart()
 
 	for ctx.Err() == nil {

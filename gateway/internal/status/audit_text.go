@@ -20,7 +20,7 @@ func (site *Site) auditState() AuditState {
 
 // Incomplete counts the gateways of which something is missing, or may be.
 func (f *Fleet) Incomplete() int {
-	return len(f.where(func(site Site) bool { return site.Audit != nil && site.Audit.State != Complete }))
+	return len(f.where(func(site *Site) bool { return site.Audit != nil && site.Audit.State != Complete }))
 }
 
 // WriteAudit prints, for a terminal, how complete each gateway's records are. The worst come first.
@@ -58,7 +58,7 @@ func (s *Status) WriteAudit(w io.Writer) error {
 }
 
 func (f *Fleet) auditSummary() string {
-	audited := len(f.where(func(site Site) bool { return site.Audit != nil }))
+	audited := len(f.where(func(site *Site) bool { return site.Audit != nil }))
 	summary := "Complete: " + Count(audited, "gateway") + "."
 	if n := f.Incomplete(); n > 0 {
 		summary = fmt.Sprintf("Not complete: %d of %s.", n, Count(audited, "gateway"))

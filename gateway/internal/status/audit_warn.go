@@ -18,28 +18,28 @@ const (
 )
 
 // audited returns the sites whose audit has some records of a kind, those with the most first, and the sum of those.
-func (f *Fleet) audited(has func(*Audit) bool, count func(*Audit) uint64) (sites []Site, total uint64) {
-	sites = f.where(func(site Site) bool { return site.Audit != nil && has(site.Audit) })
-	slices.SortStableFunc(sites, func(a, b Site) int { return cmp.Compare(count(b.Audit), count(a.Audit)) })
+func (f *Fleet) audited(has func(*Audit) bool, count func(*Audit) uint64) (sites []*Site, total uint64) {
+	sites = f.where(func(site *Site) bool { return site.Audit != nil && has(site.Audit) })
+	slices.SortStableFunc(sites, func(a, b *Site) int { return cmp.Compare(count(b.Audit), count(a.Audit)) })
 	for _, site := range sites {
 		total += count(site.Audit)
 	}
 	return sites, total
 }
 
-func (f *Fleet) lacking() ([]Site, uint64) {
+func (f *Fleet) lacking() ([]*Site, uint64) {
 	return f.audited(func(a *Audit) bool { return a.State == Missing || a.stuck() }, func(a *Audit) uint64 { return a.Missing })
 }
 
-func (f *Fleet) losing() ([]Site, uint64) {
+func (f *Fleet) losing() ([]*Site, uint64) {
 	return f.audited(func(a *Audit) bool { return a.Lost > 0 }, func(a *Audit) uint64 { return a.Lost })
 }
 
-func (f *Fleet) carrying() ([]Site, uint64) {
+func (f *Fleet) carrying() ([]*Site, uint64) {
 	return f.audited(func(a *Audit) bool { return a.Carried > 0 || a.State == Carried }, func(a *Audit) uint64 { return a.Carried })
 }
 
-func ofGateways(sites []Site) string {
+func ofGateways(sites []*Site) string {
 	return " of gateway " + name(sites[0].Gateway) + andMore(len(sites), "gateway")
 }
 
@@ -57,7 +57,7 @@ func (s *Status) warnOfAudit() {
 		if count == 0 {
 			what = "the collector may lack records" + ofGateways(sites)
 		}
-		slow := slices.ContainsFunc(sites, func(site Site) bool { return site.Audit.stuck() || site.Audit.Age.Duration() >= repairTime })
+		slow := slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit.stuck() || site.Audit.Age.Duration() >= repairTime })
 		s.warn(Warning{
 			Code: recordsMissing, Severity: noticeIf(!slow, Warn), Cause: sentence(what) + " It asks for them, and holds back the watermarks after them.",
 			Fix: "If they do not come, check the site's link, and that the broker lets it subscribe to `tidemark/{gateway}/resend` and the collector publish there. " +
@@ -67,7 +67,7 @@ func (s *Status) warnOfAudit() {
 	}
 	if sites, count := s.Fleet.carrying(); len(sites) > 0 {
 		what := "a stick is on its way with " + Count(count, "reading") + ofGateways(sites)
-		overdue := slices.ContainsFunc(sites, func(site Site) bool { return site.Audit.Age.Duration() >= stickOverdue })
+		overdue := slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit.Age.Duration() >= stickOverdue })
 		s.warn(Warning{
 			Code: recordsCarried, Severity: noticeIf(!overdue, Warn), Cause: sentence(what) + " The watermarks after them wait for it.",
 			Fix:      "Run `tidemark import` with the stick. If that is lost, `tidemark audit` gives the offset for a `tidemark replay` at the site.",

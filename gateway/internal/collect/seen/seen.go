@@ -21,9 +21,10 @@ const (
 	agePrefix  = "c/a" // + a page's stamp; the value is its key
 	totalsKey  = "c/seen"
 
-	runsPerPage  = 64
-	pageOverhead = 128 // its keys, and what the state file adds to them
-	maxOpenPages = 16384
+	runsPerPage    = 64
+	runsPerMessage = 1024
+	pageOverhead   = 128 // its keys, and what the state file adds to them
+	maxOpenPages   = 16384
 )
 
 // streamKey stands for a gateway and a stream, whose names may be of any length.
@@ -132,8 +133,8 @@ func sizeOf(value []byte) int64 { return int64(len(value)) + pageOverhead }
 // divide moves the lower runs to a page of their own.
 func (s *Set) divide(p *page) {
 	at := p.runs.middle()
-	if at == 0 { // one message's parts, with more holes than a page can hold
-		p.runs = slices.Delete(p.runs, 0, 1)
+	if at == 0 { // one message's parts. The audit fills their holes from the lowest, so it must not forget those
+		p.runs = p.runs[:min(len(p.runs), runsPerMessage)]
 		return
 	}
 	lower := page{stream: p.stream, upTo: p.runs[at-1].last, runs: p.runs[:at], dirty: true}
