@@ -11,6 +11,8 @@ import (
 
 var auditOrder = []AuditState{Missing, Checking, Carried, Lost, "", Complete}
 
+var holeWords = map[AuditState]string{Missing: "did not arrive", Checking: "did not all arrive, or their manifest did not", Carried: "on a stick"}
+
 func (site *Site) auditState() AuditState {
 	if site.Audit == nil {
 		return ""
@@ -85,7 +87,7 @@ func (site *Site) auditDetails() (lines []string) {
 		lines = append(lines, a.Why)
 	}
 	for _, h := range a.Holes {
-		lines = append(lines, fmt.Sprintf("offsets %d to %d, uplink %s: %s", h.FirstOffset, h.LastOffset, name(h.Uplink), h.State))
+		lines = append(lines, fmt.Sprintf("offsets %d to %d, uplink %s: %s", h.FirstOffset, h.LastOffset, name(h.Uplink), holeWords[h.State]))
 	}
 	if len(a.Holes) > 0 && (a.stuck() || a.State == Carried) {
 		lines = append(lines, fmt.Sprintf("If they do not come, run `tidemark replay --uplink NAME --from %d` at the site, with that uplink's name.", a.Holes[0].FirstOffset))

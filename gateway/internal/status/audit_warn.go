@@ -39,13 +39,13 @@ func (f *Fleet) carrying() ([]*Site, uint64) {
 	return f.audited(func(a *Audit) bool { return a.Carried > 0 || a.State == Carried }, func(a *Audit) uint64 { return a.Carried })
 }
 
-func ofGateways(sites []*Site) string {
-	return " of gateway " + name(sites[0].Gateway) + andMore(len(sites), "gateway")
+func fromSites(sites []*Site) string {
+	return " from " + listed(sites)
 }
 
 func (s *Status) warnOfAudit() {
 	if sites, count := s.Fleet.losing(); len(sites) > 0 {
-		what := "the way here lost " + Count(count, "record") + ofGateways(sites)
+		what := "the way here has lost " + Count(count, "record") + fromSites(sites)
 		s.warn(Warning{
 			Code: recordsLost, Severity: Warn, Cause: sentence(what + " in the last 7 days, and the gateway could not send them again"),
 			Fix:      "Raise the broker's queue limit (`max_queued_messages` in Mosquitto), and `retain` on the gateways. `tidemark audit` lists the sites.",
@@ -53,9 +53,9 @@ func (s *Status) warnOfAudit() {
 		})
 	}
 	if sites, count := s.Fleet.lacking(); len(sites) > 0 {
-		what := "the collector lacks " + Count(count, "record") + ofGateways(sites)
+		what := "the collector lacks " + Count(count, "record") + fromSites(sites)
 		if count == 0 {
-			what = "the collector may lack records" + ofGateways(sites)
+			what = "the collector may lack records" + fromSites(sites)
 		}
 		slow := slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit.stuck() || site.Audit.Age.Duration() >= repairTime })
 		s.warn(Warning{
@@ -66,7 +66,7 @@ func (s *Status) warnOfAudit() {
 		})
 	}
 	if sites, count := s.Fleet.carrying(); len(sites) > 0 {
-		what := "a stick is on its way with " + Count(count, "reading") + ofGateways(sites)
+		what := "a stick is on its way with " + Count(count, "reading") + fromSites(sites)
 		overdue := slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit.Age.Duration() >= stickOverdue })
 		s.warn(Warning{
 			Code: recordsCarried, Severity: noticeIf(!overdue, Warn), Cause: sentence(what) + " The watermarks after them wait for it.",

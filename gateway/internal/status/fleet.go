@@ -73,4 +73,5 @@ func (s *Status) fleetMetrics(e *exposition) {
 	e.family("fleet_untracked_records_total", "Records from gateways that there was no room to track.").add(float64(f.Untracked))
 	e.family("fleet_watermark_timestamp_seconds", "The lowest watermark of the fleet.").addTime(f.Watermark)
 	s.siteMetrics(e)
+	s.auditMetrics(e)
 }

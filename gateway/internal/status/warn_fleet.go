@@ -44,6 +44,7 @@ func (s *Status) warnOfFleet() {
 	}
 	s.Fleet.assess(s.Time)
 	s.warnOfSites()
+	s.warnOfAudit()
 	if shared := s.Fleet.shared(); len(shared) > 0 {
 		what := "two gateways seem to share the id " + name(shared[0].Gateway)
 		s.warn(Warning{
@@ -54,11 +55,13 @@ func (s *Status) warnOfFleet() {
 	}
 	if r, rose := s.roseWithin(gatewayGaps, day); rose {
 		what, where := "gateways reported "+Count(r.count, "missing record"), ""
-		if sites := s.Fleet.where(func(site *Site) bool { return site.lostLately(s.Time) }); len(sites) > 0 {
+		sites := s.Fleet.where(func(site *Site) bool { return site.lostLately(s.Time) })
+		onTheWay := len(sites) > 0 && !slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit == nil || site.Audit.Lost < site.Missing })
+		if len(sites) > 0 {
 			where = " The gaps are from " + listed(sites) + "."
 		}
 		s.warn(Warning{
-			Code: gatewayGaps, Severity: Warn, Cause: sentence(what+", "+r.when()) + where,
+			Code: gatewayGaps, Severity: noticeIf(onTheWay, Warn), Cause: sentence(what+", "+r.when()) + where,
 			Fix:      "Run `tidemark status` there, or read the `reason` of their `gap` records.",
 			headline: safeHere + what, action: "see their status",
 		})

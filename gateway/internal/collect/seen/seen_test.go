@@ -97,9 +97,7 @@ func TestSet_IsExactWithinItsBudgetAndNeverDropsANewIDBeyondIt(t *testing.T) {
 		records := wander(random, 3000)
 		for i, r := range append(records, records...) {
 			isNew := s.Add(r.gateway, r.ID)
-			// So many holes in one message are more than a page holds.
-			exact := budget == plenty && !manyParts(known, r, isNew)
-			if (!isNew && !known[r]) || (isNew && known[r] && exact) {
+			if (!isNew && !known[r]) || (isNew && known[r] && budget == plenty) {
 				t.Fatalf("seed %d, step %d: %v: new is %v", seed, i, r, isNew)
 			}
 			known[r] = true
@@ -113,19 +111,6 @@ func TestSet_IsExactWithinItsBudgetAndNeverDropsANewIDBeyondIt(t *testing.T) {
 			}
 		}
 	}
-}
-
-func manyParts(known map[record]bool, r record, isNew bool) bool {
-	if !isNew || !known[r] {
-		return false
-	}
-	parts := 0
-	for other := range known {
-		if other.gateway == r.gateway && other.Stream == r.Stream && other.Offset == r.Offset {
-			parts++
-		}
-	}
-	return parts > runsPerPage
 }
 
 func TestSet_AWholeStreamTakesOneRunInAnyOrder(t *testing.T) {
@@ -182,10 +167,10 @@ func TestSet_BoundsWhatItHoldsOpen(t *testing.T) {
 			}
 		}
 	}
-	for index := range 1000 {
+	for index := range 2 * runsPerMessage {
 		s.Add("g", event.ID{Split: true, Index: 2 * index})
 	}
-	if len(s.open) > maxOpenPages || len(s.current.runs) > runsPerPage {
+	if len(s.open) > maxOpenPages || len(s.current.runs) > runsPerMessage || s.Add("g", event.ID{Split: true}) {
 		t.Errorf("%d pages, and %d runs in one", len(s.open), len(s.current.runs))
 	}
 }
