@@ -94,3 +94,17 @@ func TestPresence_InARecording(t *testing.T) {
 	}
 	wantWords(t, lines(records), `"state":"silent","last_seen":"2026-03-02T10:14:00.000Z"`, `"state":"reporting","last_seen":"2026-03-02T10:31:00.000Z"`)
 }
+
+func TestPresence_ABrokerThatIsDownSilencesOnlyOthers(t *testing.T) {
+	t.Parallel()
+	broker := startCentre(t)
+	g := rig.Start(t, rig.Options{Config: "[[listen]]\n" + subscribe(broker.Addr, "probe/far") +
+		"[[source]]\ntopic = 'probe/#'\nexpect_every = '1s'"})
+	g.WaitSubscribed()
+	publish(t, broker, "probe/far", "1")
+	rig.Until(t, "its reading", func() bool { return g.Status().Totals.Readings == 1 })
+	broker.Kill()
+	publish(t, g, "probe/near", "1")
+	g.WaitForWarning("device_silent", "probe/near")
+	wantWords(t, g.Warning("device_silent"), "probe/near is silent")
+}

@@ -121,6 +121,7 @@ func (n *Node) Run(ctx context.Context) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
 	services, storing, listening := newGroup(), newGroup(), newGroup()
+	n.watchInputs(ctx)
 	var failure error
 	storing.start(func(ctx context.Context) {
 		failure = n.writer.Run(ctx)

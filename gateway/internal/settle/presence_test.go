@@ -131,6 +131,7 @@ func TestPresence_NoSignOfLife(t *testing.T) {
 				s.listen(20 * time.Second)
 				s.deliver(m)
 			}
+			s.crash()
 			wantLines(t, s.presence(), "a silent 1m0s at 1m30s")
 			if seen := s.Report().Devices[0].LastSeen; !seen.Equal(t0.Add(time.Minute)) {
 				t.Errorf("last seen at %v", seen)

@@ -17,14 +17,17 @@ const (
 	noBytes
 	stamped
 	otherwise // subscribed and retain together mark a copy, and nothing else does; this turns that round
+	_         // the inbox's hasUsername
+	will
 )
 
 func originBits(m *sensor.Message) uint64 {
-	return varint.Bit(m.Retain, retain) | varint.Bit(m.Subscribed, subscribed) | varint.Bit(m.Copy != (m.Retain && m.Subscribed), otherwise)
+	return varint.Bit(m.Retain, retain) | varint.Bit(m.Subscribed, subscribed) | varint.Bit(m.Copy != (m.Retain && m.Subscribed), otherwise) |
+		varint.Bit(m.Will, will)
 }
 
 func setOrigin(m *sensor.Message, bits uint64) {
-	m.Retain, m.Subscribed = bits&retain != 0, bits&subscribed != 0
+	m.Retain, m.Subscribed, m.Will = bits&retain != 0, bits&subscribed != 0, bits&will != 0
 	m.Copy = (m.Retain && m.Subscribed) != (bits&otherwise != 0)
 }
 
