@@ -63,13 +63,17 @@ func (f *Folder) paths(name string) (unfinished, file, list string) {
 
 func (f *Folder) store(name string, data, line []byte) error {
 	unfinished, file, list := f.paths(name)
+	at := f.listSize
+	if at > 0 { // fusefat refuses a write that begins at the end of a file
+		line, at = append([]byte("\n"), line...), at-1
+	}
 	steps := []func() error{
 		func() error { return writeSynced(unfinished, data, 0) },
 		func() error { return os.Rename(unfinished, file) },
 		func() error { return syncFolder(f.Path) },
 		func() error { return f.check(file, data, 0) },
-		func() error { return writeSynced(list, line, f.listSize) },
-		func() error { return f.check(list, line, f.listSize) },
+		func() error { return writeSynced(list, line, at) },
+		func() error { return f.check(list, line, at) },
 	}
 	if f.Files == 0 { // for the names of the list and the folder
 		steps = append(steps, func() error { return cmp.Or(syncFolder(f.Path), syncFolder(f.Parent)) })
@@ -153,7 +157,7 @@ func explain(dir string, err error) error {
 		return fmt.Errorf("%s is full; make room there, or use another stick", dir)
 	case errors.Is(err, syscall.EROFS):
 		return fmt.Errorf("%s is read-only, as a stick is when it is locked or has had errors; unlock or check it, or use another", dir)
-	case errors.Is(err, fs.ErrPermission):
+	case errors.Is(err, syscall.EACCES):
 		return fmt.Errorf("this user may not write to %s; use sudo, or mount the stick for this user", dir)
 	}
 	return fmt.Errorf("cannot write to %s (%w); if the stick was pulled out, mount it again, and else use another", dir, err)
