@@ -124,7 +124,7 @@ for target; do
 		postgres
 		;;
 	dist) go_tool $nfpm ;;
-	faults) packages strace xfsprogs e2fsprogs util-linux mount ;;
+	faults) packages strace xfsprogs e2fsprogs dosfstools fusefat util-linux mount ;;
 	interop)
 		packages mosquitto mosquitto-clients libfaketime util-linux libcap2 libseccomp2
 		unpacked chrony

@@ -8,9 +8,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -92,35 +92,42 @@ func TestStick_FullOrReadOnly(t *testing.T) {
 	saw("%d readings fitted, and the other %d went on the next stick", carried-pending, pending)
 }
 
-// stopMidway starts a carry, and suspends it once it has begun its second file. The command
-// runs only in short turns, so that a loaded machine cannot let it finish first.
+// stopMidway starts a carry that is suspended as it names each file, and lets it get to its second.
 func (s *site) stopMidway(stick string) *rig.Process {
+	s.Signal(syscall.SIGSTOP) // until strace has the command
 	command := s.Spawn("carry", "--uplink", "cloud", stick)
-	for deadline := time.Now().Add(rig.Patience); command.Running() && time.Now().Before(deadline); {
-		command.Signal(syscall.SIGSTOP)
-		if files, _ := filepath.Glob(filepath.Join(stick, "*", "00000002.*")); len(files) > 0 {
-			return command
+	(&site{Gateway: &rig.Gateway{Process: command}, t: s.t}).inject("/^rename", "signal=SIGSTOP")
+	s.Signal(syscall.SIGCONT)
+	resumeUntil(s.t, command, "a second file", func() bool {
+		files, _ := filepath.Glob(filepath.Join(stick, "*", "00000002.*"))
+		return len(files) > 0
+	})
+	return command
+}
+
+func resumeUntil(t *testing.T, command *rig.Process, what string, done func() bool) {
+	rig.Until(t, what, func() bool {
+		if done() {
+			return true
 		}
 		command.Signal(syscall.SIGCONT)
-		time.Sleep(time.Millisecond)
-	}
-	s.t.Fatalf("the carry began no second file:\n%s", command.Log())
-	return nil
+		return false
+	})
 }
 
 func TestStick_CarryIsCutShort(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		name, words string
-		fault       func(s *site, stick *card, command *rig.Process)
+		fault       func(s *site, stick string, pull func(), command *rig.Process)
 	}{
-		{"pulled out", "if the stick was pulled out", func(_ *site, stick *card, _ *rig.Process) { stick.unplug()() }},
-		{"interrupted", "interrupted", func(s *site, stick *card, command *rig.Process) {
-			wantFailure(s.t, s.carry(stick.dir), "another `tidemark carry` is running")
+		{"pulled out", "if the stick was pulled out", func(_ *site, _ string, pull func(), _ *rig.Process) { pull() }},
+		{"interrupted", "interrupted", func(s *site, stick string, _ func(), command *rig.Process) {
+			wantFailure(s.t, s.carry(stick), "another `tidemark carry` is running")
 			command.Signal(syscall.SIGINT)
 		}},
-		{"command killed", "", func(_ *site, _ *card, command *rig.Process) { command.Kill() }},
-		{"gateway killed", "the gateway stopped", func(s *site, _ *card, _ *rig.Process) {
+		{"command killed", "", func(_ *site, _ string, _ func(), command *rig.Process) { command.Kill() }},
+		{"gateway killed", "the gateway stopped", func(s *site, _ string, _ func(), _ *rig.Process) {
 			s.Kill()
 			s.Start()
 		}},
@@ -128,14 +135,12 @@ func TestStick_CarryIsCutShort(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			saw, s, stick := row(t, "stick, "+c.name), newCutOff(t), newCard(t)
-			command := s.stopMidway(stick.dir)
-			if c.fault(s, stick, command); c.words != "" {
-				command.Signal(syscall.SIGCONT)
+			command, pull := s.stopMidway(stick.dir), sync.OnceFunc(stick.unplug())
+			if c.fault(s, stick.dir, pull, command); c.words != "" {
+				resumeUntil(t, command, "the carry to end", func() bool { return !command.Running() })
 				wantFailure(t, rig.Result{ExitCode: command.Wait(), Stderr: command.Log()}, c.words)
 			}
-			if c.name != "pulled out" { // as it is now, without being unmounted
-				stick.unplug()()
-			}
+			pull() // it is never unmounted first
 			stick.plugIn()
 			pending := s.Uplink("cloud").Pending
 			if pending == 0 || pending == carried {
