@@ -53,7 +53,13 @@ func Import(ctx context.Context, configPath, dir string, out, remarks io.Writer)
 	}
 	// An empty file adds nothing, and shows whether a collector runs.
 	if _, err := send(ctx, nil); err == nil {
-		return run(send)
+		return run(func(ctx context.Context, data []byte) (collect.Imported, error) {
+			result, err := send(ctx, data)
+			if errors.Is(err, control.ErrNotRunning) || errors.Is(err, control.ErrInterrupted) {
+				err = errors.New("the collector has stopped")
+			}
+			return result, err
+		})
 	} else if !errors.Is(err, control.ErrNotRunning) {
 		return err
 	}
