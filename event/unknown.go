@@ -3,6 +3,7 @@ package event
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/tidemark-iot/tidemark/internal/jsontext"
 )
@@ -13,7 +14,7 @@ func (t Type) known() bool {
 	return slices.Contains([]Type{TypeReading, TypeWatermark, TypeWindow, TypeClock, TypeGap, TypeCorrection}, t)
 }
 
-// ownFields returns an object less the fields that every record has.
+// ownFields returns an object less the fields that every record has, in any spelling that a later reader would take for one.
 func ownFields(object []byte) ([]byte, error) {
 	object, err := compact(object)
 	if err != nil || !jsontext.IsObject(object) {
@@ -21,7 +22,7 @@ func ownFields(object []byte) ([]byte, error) {
 	}
 	own := []byte{'{'}
 	for key, value := range jsontext.Children(object) {
-		switch string(key) {
+		switch strings.ToLower(string(jsontext.Unescape(key))) {
 		case "type", "id", "gateway", "offset", "processing_time":
 		default:
 			if len(own) > 1 {

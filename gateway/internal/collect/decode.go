@@ -3,7 +3,6 @@ package collect
 import (
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -171,13 +170,6 @@ func (d *decoder) noteGateway(r *event.Record) error {
 			return foreignRecord{r.Gateway, d.gateway}
 		}
 		d.gateway, d.mixed = r.Gateway, !first
-	}
-	if d.admits != nil && len(r.Unknown) > 0 {
-		// These fields are passed on as they are, and a later reader would take "Gateway" or "g\u0061teway" for the real one.
-		var again struct{ Gateway json.RawMessage }
-		if json.Unmarshal(r.Unknown, &again) == nil && again.Gateway != nil {
-			return foreignRecord{string(bytes.Trim(again.Gateway, `"`)), d.gateway}
-		}
 	}
 	return nil
 }
