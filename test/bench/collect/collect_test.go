@@ -186,6 +186,11 @@ func (b *bench) verify() {
 			b.Fatalf("%s has the level %q", g.id, site.Level)
 		}
 	}
+	if !b.fleet[0].released {
+		if said, _, _ := strings.Cut(b.collector.Output("audit"), "\n"); said != fmt.Sprintf("Complete: %d gateways.", gateways) {
+			b.Errorf("the audit says %q", said)
+		}
+	}
 	retries := 0
 	for _, g := range b.fleet {
 		retries += g.retries

@@ -16,6 +16,7 @@ import (
 const (
 	devicesPerGateway = 20
 	troubledEvery     = 10 // so many gateways, one has a warning
+	listingEvery      = 4  // so many, one sends a manifest with each watermark, as it would with a filter
 	// A real gateway sends health hourly, which a short load would never see.
 	healthEvery = lasting
 )
@@ -34,7 +35,8 @@ type gateway struct {
 	offset     event.Offset
 	released   bool // it sends only the types that the release knows
 	healthAt   time.Time
-	healths    event.Offset
+	outside    event.Offset // of the last record from outside the log
+	lists      bool
 	troubled   bool
 	first      []byte // its first body
 	sent       int    // readings
@@ -45,7 +47,7 @@ type gateway struct {
 func newGateway(number int, format string, released bool) *gateway {
 	return &gateway{
 		id: fmt.Sprintf("site-%04d", number), stream: fmt.Sprintf("k3f9a2xq%04d", number), format: format,
-		released: released, troubled: number%troubledEvery == 0,
+		released: released, troubled: number%troubledEvery == 0, lists: number%listingEvery == 0,
 		client: &http.Client{Transport: &http.Transport{}},
 	}
 }
@@ -54,6 +56,10 @@ func newGateway(number int, format string, released bool) *gateway {
 func (g *gateway) next(e *encoder, count int) []byte {
 	now := time.Now().Truncate(time.Millisecond)
 	e.records = e.records[:0]
+	from := g.offset + 1
+	if !g.released && g.outside == 0 {
+		e.records = append(e.records, g.manifest(`"uplink":"hq","since":1,"oldest":1,"from":1`))
+	}
 	for i := range count {
 		device := "plant/m" + strconv.Itoa(i%devicesPerGateway) + "/temp"
 		at := now.Add(time.Duration(i-count) * time.Millisecond)
@@ -64,6 +70,9 @@ func (g *gateway) next(e *encoder, count int) []byte {
 		}}))
 	}
 	e.records = append(e.records, g.record(event.Record{Type: event.TypeWatermark, Watermark: &event.Watermark{Time: now.Add(-5 * time.Second)}}))
+	if !g.released && g.lists {
+		e.records = append(e.records, g.manifest(fmt.Sprintf(`"from":%d,"stream":%q,"runs":[%d,1]`, from, g.stream, count+1)))
+	}
 	if !g.released && now.Sub(g.healthAt) >= healthEvery {
 		e.records = append(e.records, g.health(now))
 	}
@@ -84,10 +93,15 @@ func (g *gateway) record(r event.Record) event.Record {
 	return r
 }
 
+func (g *gateway) manifest(fields string) event.Record {
+	g.outside++
+	return event.Record{Type: "manifest", Gateway: g.id, ID: event.ID{Stream: "h" + g.stream, Offset: g.outside}, Unknown: []byte(`{"audit":"x4kq7m2a",` + fields + `}`)}
+}
+
 // health travels outside the log, with a stream of its own.
 func (g *gateway) health(now time.Time) event.Record {
 	g.healthAt = now
-	g.healths++
+	g.outside++
 	state := `"level":"ok","warnings":[],"silent_devices":0`
 	if g.troubled {
 		state = `"level":"warning","warnings":[{"code":"device_silent","severity":"warning",` +
@@ -97,8 +111,8 @@ func (g *gateway) health(now time.Time) event.Record {
 	}
 	fields := fmt.Appendf(nil, `{"time":%q,"run":1772452800,"seq":%d,%s,"backlog":{"pending":3,"oldest_age_seconds":0},`+
 		`"buffer":{"used_bytes":%d,"max_bytes":1073741824,"full":false},"clock":{"quality":"synced","error_ms":12}}`,
-		now.UTC().Format(time.RFC3339), g.healths, state, 4096*g.offset)
-	return event.Record{Type: "health", Gateway: g.id, ID: event.ID{Stream: "h" + g.stream, Offset: g.healths}, Unknown: fields}
+		now.UTC().Format(time.RFC3339), g.outside, state, 4096*g.offset)
+	return event.Record{Type: "health", Gateway: g.id, ID: event.ID{Stream: "h" + g.stream, Offset: g.outside}, Unknown: fields}
 }
 
 // deliver tries until the collector confirms, as long as it only asks for a retry.

@@ -112,9 +112,7 @@ func (a *Auditor) Received(e *store.Entry, byBroker bool) {
 	switch {
 	case e.Type == audit.TypeManifest:
 		e.Withhold()
-		if s = a.manifest(e); s != nil {
-			s.ByBroker = byBroker
-		}
+		a.manifest(e, byBroker)
 	case s == nil || e.Type == audit.TypeHealth || Announces(e):
 	case e.Type == event.TypeWatermark:
 		s.watermarkCame(e)
@@ -132,9 +130,7 @@ func (a *Auditor) Replay(e *store.Entry) {
 	s := a.site(e.Gateway)
 	switch {
 	case e.Type == audit.TypeManifest:
-		if s = a.manifest(e); s != nil {
-			s.ByBroker = true // a request that nobody hears does no harm
-		}
+		a.manifest(e, true) // a request that nobody hears does no harm
 	case s == nil || e.Type == audit.TypeHealth:
 	case Announces(e):
 		s.announced(e)
@@ -169,18 +165,18 @@ func (s *site) watermarkLogged(e *store.Entry) {
 	}
 }
 
-func (a *Auditor) manifest(e *store.Entry) *site {
+func (a *Auditor) manifest(e *store.Entry, byBroker bool) {
 	m, err := audit.ParseManifest(e.Unknown)
 	if err != nil {
 		if n, worthLogging := a.unreadable.Add(); worthLogging {
 			a.Logger.Warn("a manifest cannot be read, and is passed over; upgrade the collector", "gateway", e.Gateway, "why", err, "so_far", n)
 		}
-		return nil
+		return
 	}
 	s := a.site(e.Gateway)
 	if s == nil {
 		if !a.Known(e.Gateway).Tracked {
-			return nil
+			return
 		}
 		s = &site{Auditor: a, gateway: strings.Clone(e.Gateway)}
 		a.sites[s.gateway], a.last = s, s
@@ -192,7 +188,9 @@ func (a *Auditor) manifest(e *store.Entry) *site {
 	}
 	s.apply(u, m, e.Stream, now)
 	s.dirty, a.changed[s], u.heard = true, struct{}{}, true
-	return s
+	if m.State == audit.Sent { // the others may be from a stick
+		s.ByBroker = byBroker
+	}
 }
 
 // Settle hands log the gaps that are owed and the watermarks that may now go on. It follows each batch of records.
