@@ -47,6 +47,7 @@ func TestACollectorShowsEachSitesHealth(t *testing.T) {
 	barn := rig.Start(t, rig.Options{Config: "id = 'barn'\n" + hq + uplinkTo("hook", refusing.URL+"/s3cret?key=s3cret", "required = false", "start = 'now'")})
 	rig.Start(t, rig.Options{Config: "id = 'dock'\n" + uplinkTo("hq", "http://"+collector.Addr, all, "format = 'cbor'")})
 	barn.WaitSynced()
+	publish(t, barn.Addr, "meter", 1, counter) // for the hook to refuse
 	must(t, link.Restore())
 
 	rig.Until(t, "the collector to warn", func() bool { return collector.Warning("site_warning") != "" })

@@ -60,10 +60,13 @@ func (s *Status) HealthFor(uplink string, redact func(string) string) Health {
 	}
 	for i := range s.Devices {
 		if d := &s.Devices[i]; d.Silent {
-			h.SilentNames = append(h.SilentNames, label(d.Name))
+			h.SilentNames = append(h.SilentNames, d.Name)
 		}
 	}
 	slices.Sort(h.SilentNames)
+	for i, device := range h.SilentNames {
+		h.SilentNames[i] = label(device)
+	}
 	h.bound()
 	return h
 }
