@@ -71,7 +71,11 @@ func (a *Audit) Explain() {
 }
 
 // troubled reports whether someone should look.
-func (a *Audit) troubled() bool { return a != nil && (a.State == Missing || a.Lost > 0 || a.stuck()) }
+func (a *Audit) troubled() bool {
+	return a != nil && (a.State == Missing || a.Lost > 0 || a.stuck() || a.stickIsOverdue())
+}
+
+func (a *Audit) stickIsOverdue() bool { return a.Carried > 0 && a.Age.Duration() >= stickOverdue }
 
 func (a *Audit) stuck() bool {
 	return (a.State == Missing || a.State == Checking) && a.Unanswered.Duration() >= unansweredAfter

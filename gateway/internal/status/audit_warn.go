@@ -67,7 +67,7 @@ func (s *Status) warnOfAudit() {
 	}
 	if sites, count := s.Fleet.carrying(); len(sites) > 0 {
 		what := "a stick is on its way with " + Count(count, "reading") + fromSites(sites)
-		overdue := slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit.Age.Duration() >= stickOverdue })
+		overdue := slices.ContainsFunc(sites, func(site *Site) bool { return site.Audit.stickIsOverdue() })
 		s.warn(Warning{
 			Code: recordsCarried, Severity: noticeIf(!overdue, Warn), Cause: sentence(what) + " The watermarks after them wait for it.",
 			Fix:      "Run `tidemark import` with the stick. If that is lost, `tidemark audit` gives the offset for a `tidemark replay` at the site.",
