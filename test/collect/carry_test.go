@@ -83,6 +83,7 @@ func TestCarry_TwoSitesOnOneStick(t *testing.T) {
 		}
 	}
 	requireOnce(t, logOf(t, hub), running, stopped)
+	awaitAudit(t, hub, 0, "complete")
 	upstream.WaitForReadings(20_305)
 }
 
@@ -98,12 +99,14 @@ func TestCarry_AReplayMakesUpForADamagedFile(t *testing.T) {
 	if got := statusOf(t, hub).Totals.Readings; got < 10_000 || got >= 20_000 {
 		t.Errorf("the good files gave %d readings", got)
 	}
+	awaitAudit(t, hub, 1, "missing")
 	_, advice, _ := strings.Cut(result.Stderr, "`tidemark ")
 	advice, _, _ = strings.Cut(advice, "`")
 	g.Output(strings.Fields(advice)...)
 	second := t.TempDir()
 	carry(t, g, second, "carried")
 	hub.Output("import", second)
+	awaitAudit(t, hub, 0, "complete")
 	requireOnce(t, logOf(t, hub), g)
 }
 
@@ -147,6 +150,7 @@ func TestCarry_AMessageOfMoreReadingsThanAFileHolds(t *testing.T) {
 	carry(t, g, stick, fmt.Sprint("carried ", readings, " readings"))
 	hub, _ := startCollector(t, "")
 	hub.Output("import", stick)
+	awaitAudit(t, hub, 0, "complete")
 	requireOnce(t, logOf(t, hub), g)
 }
 
@@ -174,6 +178,8 @@ func TestImport_IntoAFullCollectorGoesOnLater(t *testing.T) {
 	upstream.Fail(http.StatusServiceUnavailable)
 	hub := rig.New(t, rig.Options{Collector: true, Config: "id = 'hub'\n[buffer]\nmax_size = '1MiB'\n" + uplinkTo("out", upstream.URL)})
 	requireFailure(t, hub.Run("import", stick), "buffer is full", "keep the stick")
+	evicting := rig.New(t, rig.Options{Collector: true, Config: "[buffer]\nmax_size = '1MiB'\nwhen_full = 'drop_oldest'\n"})
+	requireFailure(t, evicting.Run("import", stick), "was full, and evicted")
 	upstream.Fail(0)
 	hub.Start()
 	hub.Output("import", stick)

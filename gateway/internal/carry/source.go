@@ -6,6 +6,7 @@ package carry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tidemark-iot/tidemark/clock"
@@ -100,29 +101,28 @@ func (t *trip) drain(ctx context.Context) error {
 
 // carryLoad makes one file, or several for a long message, and then moves the cursor.
 func (t *trip) carryLoad(ctx context.Context, end event.Offset) (more bool, _ error) {
-	before := t.files
-	t.contents.From = 0
+	before, empty := t.files, true
 	load, err := t.carrier.Read(ctx, end, func(from event.Offset, records []event.Record) (enough bool, err error) {
-		t.contents.From = from
+		t.contents.From, empty = from, false
 		err = t.packer.add(records)
 		return t.packer.nearlyFull() || t.files > before, err
 	})
-	if load == nil || err != nil {
+	// An empty stretch is left for the next carry, whose manifests then cover it.
+	if load == nil || err != nil || empty && !load.Damaged() {
 		return false, err
 	}
-	stored := t.contents.From > 0
-	if stored {
-		from, to := load.Offsets()
-		manifests, err := audit.Manifests(t.carrier.Log(), from, to)
-		if err != nil {
-			return false, fmt.Errorf("list the records for the audit: %w", err)
-		}
-		if err := t.packer.finish(manifests); err != nil {
-			return false, err
-		}
+	from, to := load.Offsets()
+	between, errBetween := audit.ManifestsBetween(t.carrier.Log(), from)
+	manifests, err := audit.Manifests(t.carrier.Log(), from, to)
+	if err = errors.Join(errBetween, err); err != nil {
+		return false, fmt.Errorf("list the records for the audit: %w", err)
+	}
+	t.contents.From = from
+	if err := t.packer.finish(append(between, manifests...)); err != nil {
+		return false, err
 	}
 	return true, t.Between(ctx, func() error {
-		readings, err := load.Commit(stored, t.Now())
+		readings, err := load.Commit(t.Now())
 		t.delivered += readings
 		return err
 	})

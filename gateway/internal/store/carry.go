@@ -93,11 +93,13 @@ func (l *Load) Offsets() (from, before event.Offset) {
 	return event.Offset(l.from.Offset), event.Offset(l.to.Offset)
 }
 
+// Damaged reports whether the load passes over entries that are lost.
+func (l *Load) Damaged() bool { return len(l.damaged) > 0 }
+
 // Commit moves the cursor past the load, and syncs it. It returns the readings that so became
 // delivered, which leaves out those that the uplink has sent or lost to eviction since Read. After a
-// replay it moves nothing, and the next Read begins where that did. If stored is false, the load
-// had nothing to store. Commit is for the writer, between batches.
-func (l *Load) Commit(stored bool, now clock.Date) (readings uint64, _ error) {
+// replay it moves nothing, and the next Read begins where that did. Commit is for the writer, between batches.
+func (l *Load) Commit(now clock.Date) (readings uint64, _ error) {
 	s := l.store
 	if s.Uncommitted() {
 		return 0, errUnwritable
@@ -105,12 +107,12 @@ func (l *Load) Commit(stored bool, now clock.Date) (readings uint64, _ error) {
 	if s.find(l.reader.Name) != l.reader {
 		return 0, errors.New("a reload has just changed this uplink")
 	}
-	readings = l.pass(stored, now)
+	readings = l.pass(now)
 	s.AppendGaps(now)
 	return readings, s.write() // with the cursor, even if there is no gap
 }
 
-func (l *Load) pass(stored bool, now clock.Date) (readings uint64) {
+func (l *Load) pass(now clock.Date) (readings uint64) {
 	s, r := l.store, l.reader
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,9 +135,8 @@ func (l *Load) pass(stored bool, now clock.Date) (readings uint64) {
 	}
 	r.Delivered, s.dirty = r.Delivered+readings, true
 	r.timeline.delivered(readings, now.Time)
-	if r.jump(l.to); stored {
-		r.markCarried(at, l.to.Offset, readings)
-	}
+	r.jump(l.to)
+	r.markCarried(at, l.to.Offset, readings)
 	s.advance(r)
 	return readings
 }

@@ -24,7 +24,7 @@ func (s *site) load(name string, limit int) (load *Load, records []event.Record)
 }
 
 func (s *site) commitLoad(load *Load) int {
-	readings, err := load.Commit(true, s.date())
+	readings, err := load.Commit(s.date())
 	s.must(err)
 	return int(readings)
 }
@@ -120,7 +120,7 @@ func TestCarry_StopsAtAReloadThatChangesItsUplink(t *testing.T) {
 	s.addTurns(10)
 	load, _ := s.load("up", 100)
 	s.must(s.SetRoutes([]Route{route("up")}))
-	if _, err := load.Commit(true, s.date()); err == nil || len(s.drain("up")) != 10 {
+	if _, err := load.Commit(s.date()); err == nil || len(s.drain("up")) != 10 {
 		t.Errorf("got %v, and the uplink then sent %d of 10", err, len(s.received["up"]))
 	}
 }
