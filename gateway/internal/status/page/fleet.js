@@ -41,7 +41,7 @@ function audit({ audit: a, silent }) {
   const amount = (n, word) => (n > 0 ? `${count(n)} ${word}` : word);
   const [tone, text] = {
     complete: silent ? ["notice", "complete so far"] : ["ok", "complete"], carried: ["notice", amount(a.carried_readings, "carried")],
-    lost: ["warning", amount(a.lost_records, "lost")], missing: ["warning", amount(a.missing_records, "missing")],
+    lost: ["warning", amount(a.lost_records, "lost")], missing: ["warning", (a.estimate ? "about " : "") + amount(a.missing_records, "missing")],
   }[a.state] ?? ["notice", a.state];
   return badge(tone, text);
 }
