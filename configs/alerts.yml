@@ -55,6 +55,13 @@ groups:
         annotations:
           summary: "{{ $value }} devices at {{ $labels.instance }} have wrong clocks"
 
+      - alert: TidemarkDevicesSilent
+        expr: tidemark_silent_devices > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} devices at {{ $labels.instance }} have stopped reporting"
+
       # From a collector, which sees the sites that Prometheus cannot reach.
       - alert: TidemarkGatewaysSilent
         expr: tidemark_fleet_silent_gateways > 0
@@ -84,6 +91,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} devices at site {{ $labels.gateway }} have stopped reporting"
+
+      # Records that the collector cannot get back, or a stick that is overdue. `tidemark audit` names the sites.
+      - alert: TidemarkRecordsMissing
+        expr: tidemark_warning{code=~"records_missing|records_lost|records_carried", severity="warning"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not have all that its sites sent: {{ $labels.code }}"
 
       # Health comes hourly, so one that a broker has dropped mends by itself.
       - alert: TidemarkSiteHealthOld
