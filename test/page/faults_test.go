@@ -143,10 +143,10 @@ func TestPage_NoticesStandStillAndGo(t *testing.T) {
 		t.Errorf("the notices changed from\n%s\nto\n%s", before, after)
 	}
 	rig.Until(t, "the notices to go", func() bool {
-		for _, topic := range []string{"clock/a", "clock/b"} {
+		for _, topic := range []string{"clock/a", "clock/b", "probe/a", "probe/b"} {
 			publish(t, g, 1, topic, readingAt(time.Now()))
 		}
-		return !strings.Contains(b.text("#warnings"), "device_clock")
+		return b.count("#warnings li") == 0
 	})
 }
 

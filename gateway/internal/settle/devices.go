@@ -37,7 +37,7 @@ type device struct {
 	newest   time.Time     // of its event times
 	mark     time.Time     // how far it has come, for the watermark
 	advanced time.Duration // the age when mark last moved
-	problem  string
+	problem  problem
 	values   []LastValue // since the start, with show_values
 	presence presence
 
@@ -147,15 +147,6 @@ func (ds *devices) remove(d *device) {
 	ds.forgetValues(d)
 	ds.recent.Remove(d.recent)
 	delete(ds.byName, d.name)
-}
-
-func (ds *devices) firstProblem(name, problem string) bool {
-	d := ds.byName[name]
-	if d == nil || d.problem != "" {
-		return false
-	}
-	d.problem = strings.Clone(problem[:min(len(problem), 300)])
-	return true
 }
 
 // count makes the watermark wait for a device's mark.

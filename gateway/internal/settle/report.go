@@ -19,7 +19,7 @@ type Device struct {
 	Judged   bool   // if not, State is OK only for want of evidence
 	Trusted  bool   // trust_clock, so it is never judged
 	Local    bool   // it writes its time with no zone
-	Problem  string // why its payloads could not be read in full, if that happened since the start
+	Problem  string // why its payloads could not be read in full, until one on that topic can
 	Values   []LastValue
 	Silent   bool          // LastSeen is then its last sign of life
 	Period   time.Duration // given or learnt; zero unless it is watched
@@ -51,7 +51,7 @@ func (s *Settler) Report() Report {
 func (d *device) report() Device {
 	verdict := d.clockVerdict()
 	r := Device{
-		Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: clock.State(verdict.State), Skew: verdict.Skew, Problem: d.problem,
+		Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: clock.State(verdict.State), Skew: verdict.Skew, Problem: d.problem.why,
 		Judged: verdict.Judged, Trusted: d.trusted, Local: d.local, Values: slices.Clone(d.values), Period: d.presence.period(),
 	}
 	if d.presence.silent && r.Period > 0 {

@@ -249,8 +249,8 @@ func (s *Settler) apply(e *store.Entry, planned plans, out Output) {
 		}
 		s.devices.packIfNew(d, s.table)
 	}
-	if name := e.Readings[0].Device; e.Problem != "" && s.devices.firstProblem(name, e.Problem) {
-		out.Problem(name, e.Problem)
+	if len(senders) > 0 && senders[0].problem.note(e.Message.Topic, e.Problem) {
+		out.Problem(senders[0].name, e.Problem)
 	}
 }
 
