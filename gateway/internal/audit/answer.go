@@ -10,43 +10,36 @@ import (
 )
 
 const (
-	maxQueued     = 2048 // records of answers, until they are confirmed
-	knownRequests = 64
-
-	// However many requests come, in a day they get the log a few times over, and a little more.
-	// A request and a manifest each count as some records.
-	copiesADay     = 3
-	baseAllowance  = 2048
-	requestCost    = 16
-	surveyedAsOne  = 64
-	allowanceSpan  = 24 * time.Hour
-	manifestWeight = 4
+	maxQueued      = 2048 // records of answers, until they are confirmed
+	maxQueuedBytes = 4 << 20
+	knownRequests  = 64
 )
 
 // answer is the work that a collector has asked for.
 type answer struct {
 	queue  []event.Record // made, and not yet confirmed. They keep their ids through a Rewind
 	polled int
+	queued int // bytes of readings
 
 	request  *Request // what is left of the one in hand
 	resent   int      // for that one
 	surveyed int
-	at       store.Place    // in its first range to resend; zero before that has begun
-	refused  []event.Offset // in that range
-	first    Range          // as it came, until all of its answer is confirmed
-	waiting  *Request       // the newest that came meanwhile
+	at       store.Place            // in its first range to resend; zero before that has begun
+	refused  map[event.Offset][]int // in that range
+	first    Range                  // as it came, until all of its answer is confirmed
+	waiting  *Request               // the newest that came meanwhile
 
-	known        []Serial
-	spent, limit float64 // in records
-	spentAt      time.Time
-	ignored      throttle.Counter
+	known     []Serial
+	allowance allowance
+	ignored   throttle.Counter
 }
 
 func (a *answer) hasMore() bool {
-	return a.polled < len(a.queue) || len(a.queue) < maxQueued && (a.request != nil || a.waiting != nil)
+	return a.polled < len(a.queue) || len(a.queue) < maxQueued && a.queued < maxQueuedBytes && (a.request != nil || a.waiting != nil)
 }
 
 func (a *answer) done(n int) {
+	a.queued -= sizeOf(a.queue[:n])
 	clear(a.queue[:n])
 	if a.queue, a.polled = a.queue[n:], a.polled-n; len(a.queue) == 0 {
 		a.queue = nil
@@ -71,26 +64,16 @@ func (f *Feed) Take(r Request) (taken bool) {
 	if busy := a.request != nil || len(a.queue) > 0; busy && firstRange(&r) == a.first {
 		return false
 	}
-	if f.allowance() <= 0 {
+	if !a.allowance.admits(f.Size, time.Now()) {
 		if n, worthLogging := a.ignored.Add(); worthLogging {
 			f.Logger.Warn("a collector has asked for more than a day's allowance, and has to wait; see `tidemark audit` there",
 				"uplink", f.Route().Name, "so_far", n)
 		}
 		return false
 	}
-	a.spent, a.waiting = a.spent+requestCost, &r
+	a.waiting = &r
 	f.wake()
 	return true
-}
-
-// allowance is how many records may yet be sent again.
-func (f *Feed) allowance() float64 {
-	a, now := &f.answer, time.Now()
-	if a.spent < a.limit || now.Sub(a.spentAt) > time.Second { // a flood of requests must not keep the disk busy
-		a.limit = float64(baseAllowance + copiesADay*f.Size())
-		a.spent, a.spentAt = max(0, a.spent-a.limit*float64(now.Sub(a.spentAt))/float64(allowanceSpan)), now
-	}
-	return a.limit - a.spent
 }
 
 // say queues a manifest that does not depend on the uplink's position.
@@ -121,7 +104,7 @@ func (f *Feed) work() {
 		a.first, a.resent, a.surveyed, a.at = firstRange(a.request), 0, 0, store.Place{}
 	}
 	switch r := a.request; {
-	case len(r.Resend) > 0 && a.resent < MaxResend && a.surveyed < maxSurveyed && a.spent < a.limit:
+	case len(r.Resend) > 0 && a.resent < MaxResend && a.surveyed < maxSurveyed && a.allowance.left():
 		if f.resend(&r.Resend[0]) {
 			r.Resend, a.at = r.Resend[1:], store.Place{}
 		}
@@ -141,7 +124,7 @@ func (f *Feed) sayAll(manifests []Manifest, surveyed int) {
 	for _, m := range manifests {
 		f.say(m)
 	}
-	f.answer.spent += float64(len(manifests)*manifestWeight + surveyed/surveyedAsOne)
+	f.answer.allowance.listed(len(manifests), surveyed)
 }
 
 // resend queues the next records of a range, and reports whether that was all.
@@ -156,25 +139,26 @@ func (f *Feed) resend(g *Range) (done bool) {
 	records = slices.DeleteFunc(records, func(r event.Record) bool {
 		narrowed := g.Count > 0 && (r.ID.Index < g.Index || r.ID.Index >= g.Index+g.Count)
 		return narrowed || r.ID.Stream != g.Stream || r.ID.Offset < from.Offset || r.Gateway != f.ids.gateway ||
-			slices.Contains(a.refused, r.ID.Offset)
+			slices.Contains(a.refused[r.ID.Offset], r.ID.Index) || !a.allowance.take(&r)
 	})
 	if g.Count > 0 && next.Index >= g.Index+g.Count {
 		next = store.Place{Offset: next.Offset + 1}
 	}
 	a.queue, a.at = append(a.queue, records...), next
-	a.resent, a.spent = a.resent+len(records), a.spent+float64(len(records))
+	a.resent, a.queued = a.resent+len(records), a.queued+sizeOf(records)
 	f.noteSent(len(records))
 	return err != nil || next == from || next.Offset >= g.Before
 }
 
 // sayGone tells the collector which offsets of a range no longer have its records, and returns how far it has looked.
-func (f *Feed) sayGone(g Range) (before event.Offset, refused []event.Offset) {
+func (f *Feed) sayGone(g Range) (before event.Offset, refused map[event.Offset][]int) {
 	var gone []Manifest
+	refused = map[event.Offset][]int{}
 	surveyed := 0
 	before = g.From
 	_ = f.Survey(g.From, g.Before, func(s store.Share) bool {
-		if s.Refused { // its gap was announced
-			gone, refused = append(gone, Manifest{State: Listed, From: s.From, Runs: []uint64{1, 0}}), append(refused, s.From)
+		if len(s.Refused) > 0 {
+			gone, refused[s.From] = append(gone, refusedManifests(f.Audit(), s)...), s.Refused
 		} else if s.Records == 0 || s.Stream != g.Stream || s.Gateway != f.ids.gateway {
 			if n := len(gone); n == 0 || gone[n-1].State != Gone || gone[n-1].Before() != s.From {
 				gone = append(gone, Manifest{State: Gone, From: s.From, Stream: g.Stream})

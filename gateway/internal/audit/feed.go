@@ -44,12 +44,13 @@ type Feed struct {
 
 // handed is some records in a row that were polled.
 type handed struct {
-	count    int
-	source   source
-	offsets  []event.Offset // of those from the log
-	record   *event.Record  // a manifest of the position, or health
-	unlisted event.Offset   // where the manifest's stretch begins
-	whole    bool           // it has the Origin, or goes with one that has
+	count      int
+	source     source
+	offsets    []event.Offset // of those from the log
+	record     *event.Record  // a manifest of the position, or health
+	unlisted   event.Offset   // where the manifest's stretch begins
+	introduces bool
+	whole      bool // it has the Origin, or goes with one that has
 }
 
 type source int
@@ -102,8 +103,12 @@ func (f *Feed) Poll(dst []event.Record) []event.Record {
 	}
 	from := f.Place()
 	dst = f.Feed.Poll(dst)
+	var ahead []event.Record
+	if m := f.introduction(from, dst[had:]); m != nil {
+		ahead = f.appendOutside(nil, TypeManifest, m.Encode(), handed{source: fromPosition, introduces: true})
+	}
 	f.hand(handed{count: len(dst) - had, source: fromLog, offsets: f.notePolled(from, dst[had:])})
-	return dst
+	return slices.Insert(dst, had, ahead...)
 }
 
 // dueAlone reports whether an addendum should go, with no other records to go with.

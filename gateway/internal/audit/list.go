@@ -1,8 +1,10 @@
 package audit
 
 import (
+	"cmp"
 	"crypto/rand"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/tidemark-iot/tidemark/event"
@@ -41,18 +43,30 @@ func carriedManifest(a store.Audit, s store.Stretch) Manifest {
 	return Manifest{Audit: ID(a.ID), State: Carried, From: s.From, Offsets: uint64(s.Before - s.From), Readings: s.Readings}
 }
 
+func refusedManifests(a store.Audit, s store.Share) (manifests []Manifest) {
+	for indexes := range slices.Chunk(s.Refused, maxRuns) {
+		manifests = append(manifests, Manifest{Audit: ID(a.ID), State: Refused, From: s.From, Offsets: 1, Indexes: indexes})
+	}
+	return manifests
+}
+
 func (l *lister) survey(from, before event.Offset, limit int) error {
 	if from >= before || l.surveyed >= limit {
 		return nil
 	}
+	var refusals []Manifest
+	defer func() { l.manifests = append(l.manifests, refusals...) }()
 	return l.log.Survey(from, before, func(s store.Share) bool {
 		switch {
+		case len(s.Refused) > 0 && len(s.Refused) == s.Records:
+			l.add(s.Stretch, "", 0)
 		case s.Gone && l.asked:
 			l.addGone(s.Stretch)
 		case l.thin && s.Type == event.TypeWatermark, s.Gateway != l.log.Gateway(): // the id was changed
 			l.add(s.Stretch, "", 0)
 		default:
 			l.add(s.Stretch, s.Stream, uint64(s.Records))
+			refusals = append(refusals, refusedManifests(l.audit, s)...)
 		}
 		l.surveyed++
 		return l.surveyed < limit
@@ -123,20 +137,16 @@ func Manifests(log *store.Feed, from, before event.Offset) (records []event.Reco
 	if l.audit.ID == "" {
 		return nil, nil
 	}
-	if unlisted := l.audit.Unlisted; unlisted > 0 && unlisted < from {
+	var err error
+	if at := l.audit.Unlisted; at > 0 {
 		l.thin = true // it may have
-		sent := from
-		for _, skipped := range l.audit.Skipped {
-			if skipped.Before > unlisted {
-				sent = min(sent, skipped.From)
-			}
-		}
-		if err := l.survey(unlisted, sent, math.MaxInt); err != nil {
-			return nil, err
+		for _, skipped := range append(slices.Clone(l.audit.Skipped), store.Stretch{From: from, Before: from}) {
+			err = cmp.Or(err, l.survey(at, min(skipped.From, from), math.MaxInt))
+			at = max(at, skipped.Before)
 		}
 		l.thin = false
 	}
-	err := l.survey(from, before, math.MaxInt)
+	err = cmp.Or(err, l.survey(from, before, math.MaxInt))
 	ids, origin := newOutside(log.Gateway()), originOf(log, l.audit)
 	for _, m := range l.manifests {
 		m.Origin = origin

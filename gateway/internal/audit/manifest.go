@@ -40,6 +40,7 @@ const (
 	Sent    State = ""        // Runs lists them, and the uplink has got as far as their end
 	Listed  State = "listed"  // Runs lists them
 	Carried State = "carried" // they were taken away on a stick
+	Refused State = "refused" // Indexes of one offset were set aside, and announced in a gap
 	Gone    State = "gone"    // the gateway cannot send them again
 )
 
@@ -54,9 +55,11 @@ type Manifest struct {
 	Stream  string       `json:"stream,omitempty"`
 	// Runs is pairs: a number of offsets, and the records to expect at each of those.
 	Runs     []uint64 `json:"runs,omitempty"`
+	Indexes  []int    `json:"indexes,omitempty"`
 	Readings uint64   `json:"readings,omitempty"` // that were carried
 
-	Answers Serial `json:"answers,omitempty"` // the request whose answer ends here
+	Answers Serial       `json:"answers,omitempty"` // the request whose answer ends here
+	End     event.Offset `json:"end,omitempty"`     // of the log, in that manifest
 }
 
 // Origin says whose audit it is. The manifests that go with a site's ordinary traffic leave it out.
@@ -64,6 +67,11 @@ type Origin struct {
 	Uplink string       `json:"uplink"`
 	Since  event.Offset `json:"since"`  // where the audit began
 	Oldest event.Offset `json:"oldest"` // that the gateway still has
+
+	// The stream of this start of the gateway, and where the log ended when the uplink started.
+	// By these a collector sees that a card was restored from a copy, and uses offsets again.
+	Run   string       `json:"run,omitempty"`
+	Began event.Offset `json:"began,omitempty"`
 }
 
 // Before is the end of its offsets.
@@ -86,7 +94,7 @@ func ParseManifest(fields []byte) (*Manifest, error) {
 		return nil, err
 	}
 	valid := m.Audit != "" && len(m.Audit) <= maxNameLength && len(m.Stream) <= maxNameLength &&
-		m.From < maxOffset && m.Offsets < maxOffset && len(m.Runs)%2 == 0 && len(m.Runs) <= 2*maxRuns &&
+		m.From > 0 && m.From < maxOffset && len(m.Indexes) <= maxRuns && m.Offsets < maxOffset && len(m.Runs)%2 == 0 && len(m.Runs) <= 2*maxRuns &&
 		(m.Origin == nil || len(m.Uplink) <= maxNameLength)
 	for i := 0; valid && i < len(m.Runs); i += 2 {
 		valid = m.Runs[i] < maxOffset && m.Runs[i+1] <= maxRecords

@@ -1,7 +1,10 @@
 package audit
 
 import (
+	"cmp"
 	"math"
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
@@ -10,8 +13,9 @@ import (
 
 const (
 	// A stretch is listed when a watermark follows it, since the collector holds that until then, or at this length.
-	longestUnlisted = 4096
-	positionEvery   = time.Hour
+	longestUnlisted  = 4096
+	lastIntroduction = 256 // they come ever more rarely
+	positionEvery    = time.Hour
 )
 
 // position is what the collector has yet to be told of the records from the log.
@@ -21,6 +25,9 @@ type position struct {
 	watermark event.Offset // the last that was polled since a manifest
 	thinnable event.Offset // the last that was polled
 
+	began  event.Offset // the end of the log when the feed was made
+	rounds int          // with a watermark, since the first other record
+
 	wanted  bool   // a manifest should go now, with the Origin
 	answers Serial // what that one answers
 	told    time.Time
@@ -29,7 +36,7 @@ type position struct {
 
 func (p *position) begin(f *Feed) {
 	if f.Manifests {
-		*p = position{next: f.Place().Offset, unlisted: f.Audit().Unlisted, wanted: true, tail: newTail()}
+		*p = position{next: f.Place().Offset, unlisted: f.Audit().Unlisted, began: f.Bounds().Before, wanted: true, tail: newTail()}
 	}
 }
 
@@ -79,6 +86,33 @@ func (f *Feed) notePolled(from store.Place, records []event.Record) (offsets []e
 	p.next = next
 	f.noteSent(news)
 	return offsets
+}
+
+func (f *Feed) origin() *Origin {
+	origin := originOf(f.Feed, f.Audit())
+	origin.Run, origin.Began = f.Stream(), f.position.began
+	return origin
+}
+
+// introduction returns a manifest to go ahead of records that were polled from a place, or nil. A collector
+// that missed the first one does not know of the audit, so it is repeated before a start's first watermarks.
+func (f *Feed) introduction(from store.Place, records []event.Record) *Manifest {
+	p := &f.position
+	if !f.Manifests || p.rounds >= lastIntroduction || !f.sends(TypeManifest) {
+		return nil
+	}
+	isWatermark := func(r event.Record) bool { return r.Type == event.TypeWatermark }
+	if p.rounds == 0 && slices.ContainsFunc(records, func(r event.Record) bool { return !isWatermark(r) }) {
+		p.rounds = 1
+	}
+	if p.rounds == 0 || !slices.ContainsFunc(records, isWatermark) || slices.ContainsFunc(f.out, func(h handed) bool { return h.introduces }) {
+		return nil
+	}
+	if p.rounds++; p.rounds > 4 && bits.OnesCount(uint(p.rounds)) > 1 {
+		return nil
+	}
+	at := min(from.Offset, p.next)
+	return &Manifest{Audit: ID(f.Audit().ID), Origin: f.origin(), From: min(cmp.Or(f.Audit().Unlisted, at), at)}
 }
 
 // isOut reports whether the far end has yet to answer for an offset of the log.
@@ -138,7 +172,9 @@ func (f *Feed) appendPosition(dst []event.Record) []event.Record {
 		l.manifests = append(l.manifests, Manifest{Audit: ID(l.audit.ID), From: next})
 	}
 	if last := &l.manifests[len(l.manifests)-1]; whole {
-		last.Origin, last.Answers, p.told = originOf(f.Feed, l.audit), p.answers, time.Now()
+		if last.Origin, last.Answers, p.told = f.origin(), p.answers, time.Now(); p.answers != 0 {
+			last.End = f.Bounds().Before
+		}
 	}
 	for i := range l.manifests {
 		dst = f.appendOutside(dst, TypeManifest, l.manifests[i].Encode(), handed{source: fromPosition, unlisted: p.unlisted, whole: whole})
@@ -157,7 +193,7 @@ func (f *Feed) rewindPosition() {
 		if h.source == fromLog {
 			p.next = min(p.next, h.offsets[0]) // they may have been evicted since
 		}
-		p.wanted = p.wanted || h.whole || h.source == fromPosition && !f.Lingers
+		p.wanted = p.wanted || h.whole || h.unlisted > 0 && !f.Lingers
 	}
 	p.unlisted, p.thinnable = f.Audit().Unlisted, 0
 	p.watermark = max(p.watermark, p.unlisted) // one may have been confirmed without its manifest

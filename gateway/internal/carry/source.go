@@ -6,7 +6,6 @@ package carry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/tidemark-iot/tidemark/clock"
@@ -112,13 +111,12 @@ func (t *trip) carryLoad(ctx context.Context, end event.Offset) (more bool, _ er
 		return false, err
 	}
 	from, to := load.Offsets()
-	between, errBetween := audit.ManifestsBetween(t.carrier.Log(), from)
 	manifests, err := audit.Manifests(t.carrier.Log(), from, to)
-	if err = errors.Join(errBetween, err); err != nil {
+	if err != nil {
 		return false, fmt.Errorf("list the records for the audit: %w", err)
 	}
 	t.contents.From = from
-	if err := t.packer.finish(append(between, manifests...)); err != nil {
+	if err := t.packer.finish(manifests); err != nil {
 		return false, err
 	}
 	return true, t.Between(ctx, func() error {

@@ -2,7 +2,6 @@ package collect
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"github.com/tidemark-iot/tidemark/gateway/internal/collect/auditor"
@@ -13,11 +12,11 @@ const askInterval = 100 * time.Millisecond
 func (f *fleet) known(gateway string) auditor.Known {
 	s := f.sites[gateway]
 	if s == nil {
-		return auditor.Known{Lowest: math.MaxUint64}
+		return auditor.Known{}
 	}
-	known := auditor.Known{Tracked: true, Lowest: math.MaxUint64, SharedID: s.sharedID(s.LastContact)}
+	known := auditor.Known{Tracked: true, SharedID: s.sharedID(s.LastContact)}
 	for _, st := range s.streams {
-		known.Streams, known.Lowest = append(known.Streams, st.name), min(known.Lowest, st.lowest)
+		known.Streams = append(known.Streams, auditor.Stream{Name: st.name, Lowest: st.lowest, Highest: st.highest})
 	}
 	return known
 }

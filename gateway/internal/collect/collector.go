@@ -58,6 +58,17 @@ func (c *Collector) fill(now clock.Stamp) (busy bool) {
 }
 
 func (c *Collector) append(item *intake.Item) {
+	switch m := &item.Message; {
+	case m.Queued:
+		c.appendFrom(auditor.BrokerQueue, item)
+	case m.Subscribed:
+		c.appendFrom(auditor.Broker, item)
+	default:
+		c.appendFrom(auditor.HTTP, item)
+	}
+}
+
+func (c *Collector) appendFrom(way auditor.Way, item *intake.Item) {
 	if len(item.Records) == 0 {
 		c.appendUnreadable(&item.Message)
 		return
@@ -74,7 +85,7 @@ func (c *Collector) append(item *intake.Item) {
 			e.At = now
 		}
 		site := c.fleet.contact(e.Gateway, now)
-		c.auditor.Received(e, item.Message.Subscribed)
+		c.auditor.Received(e, way)
 		if c.Store.Append(e); site != nil {
 			site.received(e)
 			c.warnIfShared(site, now)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-iot/tidemark/event"
+	"github.com/tidemark-iot/tidemark/gateway/internal/collect/auditor"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline/intake"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
@@ -82,7 +83,7 @@ func (im *importer) commit(item *intake.Item) error {
 	im.Inspect(func() {
 		defer im.keepContacts(item)()
 		im.Store.Received()
-		im.append(item)
+		im.appendFrom(auditor.Stick, item)
 	})
 	if im.Store.Commit() != nil { // the writer tries again, and logs why
 		return errCannotSync

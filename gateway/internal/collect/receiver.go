@@ -44,6 +44,7 @@ func (e undecodable) Unwrap() error { return e.error }
 type origin struct {
 	limit      int  // of its expansion
 	subscribed bool // it came from a broker
+	queued     bool // which had kept it
 	// admits is set for a site's token. The records must then be of one gateway, which passes it.
 	admits func(gateway string) bool
 }
@@ -67,7 +68,7 @@ func (r *Receiver) take(ctx context.Context, data []byte, from origin, waiter in
 		return "", r.writer.Put(ctx, intake.Item{Waiter: waiter})
 	}
 	for i, chunk := range records.chunks {
-		item := intake.Item{Message: sensor.Message{Subscribed: from.subscribed}, Records: chunk, Waiter: waiter}
+		item := intake.Item{Message: sensor.Message{Subscribed: from.subscribed, Queued: from.queued}, Records: chunk, Waiter: waiter}
 		if waiter != nil && i < len(records.chunks)-1 {
 			item.Waiter = intake.Nobody{}
 		}
@@ -84,7 +85,7 @@ func (r *Receiver) Put(ctx context.Context, item intake.Item) error {
 	if item.Skipped {
 		return r.writer.Put(ctx, item)
 	}
-	_, err := r.take(ctx, item.Message.Payload, origin{limit: event.MaxBatchBytes, subscribed: item.Message.Subscribed}, item.Waiter)
+	_, err := r.take(ctx, item.Message.Payload, origin{limit: event.MaxBatchBytes, subscribed: item.Message.Subscribed, queued: item.Message.Queued}, item.Waiter)
 	if !errors.As(err, new(undecodable)) {
 		return err
 	}

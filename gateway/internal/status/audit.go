@@ -30,10 +30,11 @@ type Audit struct {
 	Held          int        `json:"held_watermarks"` // until what is missing has come
 	Why           string     `json:"why,omitempty"`   // a sentence, unless it is complete
 
-	Estimate   bool    `json:"estimate,omitempty"`           // Missing counts offsets, as some manifests are missing too
-	Age        Seconds `json:"age_seconds,omitempty"`        // of the oldest hole
-	Unanswered Seconds `json:"unanswered_seconds,omitempty"` // for so long requests have brought nothing
-	Holes      []Hole  `json:"holes,omitempty"`              // the first few
+	Estimate     bool    `json:"estimate,omitempty"`           // Missing counts offsets, as some manifests are missing too
+	Age          Seconds `json:"age_seconds,omitempty"`        // of the oldest hole
+	Unanswered   Seconds `json:"unanswered_seconds,omitempty"` // for so long requests have brought nothing
+	DroppedAgain bool    `json:"dropped_again,omitempty"`      // the gateway answers, and they still do not come
+	Holes        []Hole  `json:"holes,omitempty"`              // the first few
 }
 
 // Hole is a stretch of a gateway's log that the collector does not have in full.
@@ -56,10 +57,14 @@ func (a *Audit) Explain() {
 	case a.Missing > 0:
 		why = append(why, count+" went missing on the way.")
 	}
-	if a.stuck() {
+	switch {
+	case a.State != Missing && a.State != Checking:
+	case a.Unanswered.Duration() >= unansweredAfter:
 		why = append(why, "The gateway has not answered for "+roughly(a.Unanswered.Duration())+".")
-	} else if a.State == Missing || a.State == Checking {
-		why = append(why, "The collector is asking it.")
+	case a.DroppedAgain:
+		why = append(why, "The gateway answers, but they do not arrive. A broker may deny their topic, or drop messages of their size.")
+	default:
+		why = append(why, "The collector asks the gateway for them.")
 	}
 	if a.Carried > 0 || a.State == Carried {
 		why = append(why, "Carried and on their way: "+Count(a.Carried, "reading")+", which `tidemark import` takes.")
@@ -78,5 +83,5 @@ func (a *Audit) troubled() bool {
 func (a *Audit) stickIsOverdue() bool { return a.Carried > 0 && a.Age.Duration() >= stickOverdue }
 
 func (a *Audit) stuck() bool {
-	return (a.State == Missing || a.State == Checking) && a.Unanswered.Duration() >= unansweredAfter
+	return (a.State == Missing || a.State == Checking) && (a.Unanswered.Duration() >= unansweredAfter || a.DroppedAgain)
 }

@@ -41,8 +41,8 @@ func TestWriteAudit_PutsTheWorstFirstAndSaysWhy(t *testing.T) {
 	rest := out.String()
 	for _, want := range []string{
 		"Not complete: 2 of 3 gateways. Not audited: 1 more.", "missing", "carried", "not audited", "complete", "2026-03-02T11:59:00Z",
-		"900 records went missing on the way. The gateway has not answered for 10 min.", "offsets 7 to 906", "--from 7`", "2 watermarks",
-		"on their way: 70 readings", "--from 5`", `types = ["all"]`,
+		"900 records went missing on the way. The gateway has not answered for 10 min.", "offsets 7 to 906", "--uplink NAME --from 7", "2 watermarks",
+		"on their way: 70 readings", "--uplink hq --from 5", `types = ["all"]`,
 	} {
 		var found bool
 		if _, rest, found = strings.Cut(rest, want); !found || strings.Contains(out.String(), "\x1b") {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"text/tabwriter"
 )
@@ -90,7 +91,8 @@ func (site *Site) auditDetails() (lines []string) {
 		lines = append(lines, fmt.Sprintf("offsets %d to %d, uplink %s: %s", h.FirstOffset, h.LastOffset, name(h.Uplink), holeWords[h.State]))
 	}
 	if len(a.Holes) > 0 && (a.stuck() || a.State == Carried) {
-		lines = append(lines, fmt.Sprintf("If they do not come, run `tidemark replay --uplink NAME --from %d` at the site, with that uplink's name.", a.Holes[0].FirstOffset))
+		first := a.Holes[0]
+		lines = append(lines, fmt.Sprintf("If they do not come, run at the site: tidemark replay --uplink %s --from %d", shellWord(first.Uplink), first.FirstOffset))
 	}
 	if a.Held > 0 {
 		lines = append(lines, "Held back meanwhile: "+Count(a.Held, "watermark")+".")
@@ -102,4 +104,14 @@ func (site *Site) auditDetails() (lines []string) {
 		lines = append(lines, "Still at the site, by its last health: "+Count(waiting.Pending, "reading")+".")
 	}
 	return lines
+}
+
+var plainWord = regexp.MustCompile(`^\w[\w.-]*$`)
+
+// shellWord keeps a name that came from a site out of a command, unless it is safe to paste.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "NAME"
 }

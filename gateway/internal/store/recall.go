@@ -39,6 +39,9 @@ func (f *Feed) Size() uint64 {
 // Gateway is the id that new records get.
 func (f *Feed) Gateway() string { return f.store.options.Gateway }
 
+// Stream is that of the records that this run makes.
+func (f *Feed) Stream() string { return f.store.stream }
+
 // Route is the uplink's.
 func (f *Feed) Route() Route { return f.reader.Route }
 
@@ -46,7 +49,7 @@ func (f *Feed) Route() Route { return f.reader.Route }
 type Share struct {
 	Stretch
 	Gone    bool
-	Refused bool // one of its records was set aside, so none is counted
+	Refused []int // the indexes of its records that were set aside
 
 	Records         int // none if the entry is not for the uplink, or has the id of an earlier one
 	Type            event.Type
@@ -63,9 +66,9 @@ func (f *Feed) Survey(from, before event.Offset, visit func(Share) bool) error {
 	}
 	_, err = f.store.walk(buffer.Position{Offset: buffer.Offset(from)}, func(st step) bool {
 		share := Share{Stretch: Stretch{From: event.Offset(st.At.Offset), Before: min(event.Offset(st.Next.Offset), before)}, Gone: st.Entry == nil}
-		share.Refused = !share.Gone && refused[share.From]
-		if e := st.Entry; e != nil && e.Copy == nil && !share.Refused && f.reader.takes(e) {
+		if e := st.Entry; e != nil && e.Copy == nil && f.reader.takes(e) {
 			share.Records, share.Type, share.Gateway, share.Stream = max(1, e.readingCount()), e.Type, e.Gateway, e.Stream
+			share.Refused = refused[share.From]
 		}
 		return share.From < before && visit(share) && share.Before < before
 	})
@@ -73,14 +76,14 @@ func (f *Feed) Survey(from, before event.Offset, visit func(Share) bool) error {
 }
 
 // refusedIn may also name a record that another uplink has refused, between two that this one has.
-func (f *Feed) refusedIn(from, before event.Offset) (refused map[event.Offset]bool, err error) {
+func (f *Feed) refusedIn(from, before event.Offset) (refused map[event.Offset][]int, err error) {
 	own := f.Audit().Refused
 	if from, before = max(from, own.From), min(before, own.Before); from >= before {
 		return nil, nil
 	}
-	refused = map[event.Offset]bool{}
-	return refused, f.store.eachRefused(buffer.Offset(from), buffer.Offset(before), func(offset buffer.Offset, _ *Entry) bool {
-		refused[event.Offset(offset)] = true
+	refused = map[event.Offset][]int{}
+	return refused, f.store.eachRefused(buffer.Offset(from), buffer.Offset(before), func(offset buffer.Offset, e *Entry) bool {
+		refused[event.Offset(offset)] = append(refused[event.Offset(offset)], e.Copy.Index)
 		return true
 	})
 }

@@ -8,6 +8,8 @@ package auditor
 
 import (
 	"log/slog"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,10 +29,39 @@ var encoding, _ = cbor.EncOptions{Time: cbor.TimeRFC3339Nano, OmitEmpty: cbor.Om
 // Known is what the collector knows of a gateway besides its audit.
 type Known struct {
 	Tracked  bool
-	Streams  []string     // the latest few
-	Lowest   event.Offset // of their records; the highest offset there is if none has come
+	Streams  []Stream // the latest few
 	SharedID bool
 }
+
+// Stream is the offsets that have come from one start of a gateway.
+type Stream struct {
+	Name            string
+	Lowest, Highest event.Offset
+}
+
+func (k Known) lowest() event.Offset {
+	lowest := event.Offset(math.MaxUint64)
+	for _, stream := range k.Streams {
+		lowest = min(lowest, stream.Lowest)
+	}
+	return lowest
+}
+
+// reached reports whether any stream but one has got to an offset.
+func (k Known) reached(offset event.Offset, but string) bool {
+	return slices.ContainsFunc(k.Streams, func(s Stream) bool { return s.Name != but && s.Highest >= offset })
+}
+
+// Way is how a record came.
+type Way int
+
+// The ways.
+const (
+	Stick Way = iota
+	HTTP
+	Broker
+	BrokerQueue // the broker had kept it while the collector was away
+)
 
 // Config is what an Auditor works with.
 type Config struct {
@@ -52,6 +83,7 @@ type Auditor struct {
 	open       map[*site]struct{} // those that may have something to ask
 	window     window
 	connected  time.Time // to a broker, most recently
+	queued bool // which had kept records, and so may have dropped others
 	unreadable throttle.Counter
 }
 
@@ -95,7 +127,7 @@ func (a *Auditor) Repeated(e *store.Entry) {
 }
 
 func (s *site) arrived(e *store.Entry) {
-	unsettled := len(s.Held) > 0
+	unsettled := len(s.Held) > 0 || s.Passed != nil
 	for _, u := range s.Uplinks {
 		if unsettled, u.heard = unsettled || len(u.Holes) > 0, true; !e.Copy.Split {
 			u.arrived(e.Copy.Offset)
@@ -107,14 +139,30 @@ func (s *site) arrived(e *store.Entry) {
 }
 
 // Received takes a new record whose id has been noted, and withholds it if it must not go on.
-func (a *Auditor) Received(e *store.Entry, byBroker bool) {
-	s := a.site(e.Gateway)
-	switch {
-	case e.Type == audit.TypeManifest:
+func (a *Auditor) Received(e *store.Entry, way Way) {
+	if e.Type == audit.TypeManifest {
 		e.Withhold()
-		a.manifest(e, byBroker)
-	case s == nil || e.Type == audit.TypeHealth || Announces(e):
+		a.manifest(e)
+	}
+	s := a.site(e.Gateway)
+	if a.queued = a.queued || way == BrokerQueue; s == nil {
+		return
+	}
+	if way != Stick {
+		s.ByBroker = way != HTTP
+	}
+	if way != Stick && way != BrokerQueue && e.Copy.Processed.Sub(a.connected) > queueTime {
+		s.sure = e.Copy.Processed
+	}
+	if way == BrokerQueue && s.doubted.Before(a.connected) {
+		s.doubted, a.open[s] = a.connected, struct{}{}
+	}
+	switch {
+	case e.Type == audit.TypeManifest || e.Type == audit.TypeHealth || Announces(e):
 	case e.Type == event.TypeWatermark:
+		if way != Stick && s.unexpected(e.Copy.Offset) {
+			s.doubted, a.open[s] = e.Copy.Processed, struct{}{}
+		}
 		s.watermarkCame(e)
 		if len(s.Held) > 0 || len(s.Owed) > 0 || !s.passes(e.Copy.Offset) {
 			e.Withhold()
@@ -125,12 +173,17 @@ func (a *Auditor) Received(e *store.Entry, byBroker bool) {
 	}
 }
 
+// unexpected reports whether each uplink had passed an offset with nothing missing. The gateway may have another card.
+func (s *site) unexpected(offset event.Offset) bool {
+	return !slices.ContainsFunc(s.Uplinks, func(u *uplink) bool { return u.Next <= offset || len(u.Holes) > 0 })
+}
+
 // Replay is Received for an entry that is in the log.
 func (a *Auditor) Replay(e *store.Entry) {
 	s := a.site(e.Gateway)
 	switch {
 	case e.Type == audit.TypeManifest:
-		a.manifest(e, true) // a request that nobody hears does no harm
+		a.manifest(e)
 	case s == nil || e.Type == audit.TypeHealth:
 	case Announces(e):
 		s.announced(e)
@@ -152,20 +205,23 @@ func (s *site) watermarkCame(e *store.Entry) {
 	s.arrived(e)
 	s.Linger = min(e.Watermark.Linger, carriedLimit)
 	for _, u := range s.Uplinks {
-		s.age(u, e.Copy.Processed)
+		if s.age(u, e.Copy.Processed); u.Unheard >= overdueAfter+s.Linger && !u.Dormant {
+			s.changed[s] = struct{}{}
+		}
 	}
+	s.LastWatermark = e.Copy.Processed
 }
 
 func (s *site) watermarkLogged(e *store.Entry) {
 	if e.Withheld() {
 		s.hold(e)
 		s.changed[s] = struct{}{}
-	} else {
-		s.passed(e)
+	} else if s.passed(e); s.Passed != nil {
+		s.changed[s] = struct{}{}
 	}
 }
 
-func (a *Auditor) manifest(e *store.Entry, byBroker bool) {
+func (a *Auditor) manifest(e *store.Entry) {
 	m, err := audit.ParseManifest(e.Unknown)
 	if err != nil {
 		if n, worthLogging := a.unreadable.Add(); worthLogging {
@@ -178,19 +234,12 @@ func (a *Auditor) manifest(e *store.Entry, byBroker bool) {
 		if !a.Known(e.Gateway).Tracked {
 			return
 		}
-		s = &site{Auditor: a, gateway: strings.Clone(e.Gateway)}
+		s = &site{Auditor: a, gateway: strings.Clone(e.Gateway), ByBroker: true} // a request that nobody hears does no harm
 		a.sites[s.gateway], a.last = s, s
 	}
-	now := e.Copy.Processed
-	u, isNew := s.uplink(m)
-	if isNew && now.Sub(a.connected) > queueTime {
-		u.checked = now
-	}
-	s.apply(u, m, e.Stream, now)
+	u := s.uplink(m)
+	s.apply(u, m, e.Stream, e.Copy.Processed)
 	s.dirty, a.changed[s], u.heard = true, struct{}{}, true
-	if m.State == audit.Sent { // the others may be from a stick
-		s.ByBroker = byBroker
-	}
 }
 
 // Settle hands log the gaps that are owed and the watermarks that may now go on. It follows each batch of records.
@@ -202,12 +251,19 @@ func (a *Auditor) Settle(now time.Time, log func(*store.Entry)) {
 	}
 }
 
-func (s *site) settle(now time.Time, log func(*store.Entry)) {
+func (s *site) recheckAll() {
 	for _, u := range s.Uplinks {
 		if len(u.Holes) > 0 {
 			s.recheck(u)
 		}
 	}
+	if s.Passed != nil && s.provedBefore(s.Passed.Offset) {
+		s.noteComplete(*s.Passed)
+	}
+}
+
+func (s *site) settle(now time.Time, log func(*store.Entry)) {
+	s.recheckAll()
 	for len(s.Owed) > 0 {
 		gap := s.Owed[0]
 		e := &store.Entry{
@@ -218,7 +274,7 @@ func (s *site) settle(now time.Time, log func(*store.Entry)) {
 		log(e)
 		s.announced(e)
 	}
-	for len(s.Held) > 0 && s.passes(s.Held[0].Offset) {
+	for len(s.Held) > 0 && (s.Held[0].Free || s.passes(s.Held[0].Offset)) {
 		w := s.Held[0]
 		e := &store.Entry{
 			Type: event.TypeWatermark, Gateway: s.gateway, Stream: w.Stream, At: now, Watermark: &w.Watermark,

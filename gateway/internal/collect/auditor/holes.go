@@ -82,14 +82,18 @@ func (hs *holes) add(more ...hole) {
 	all := append(*hs, more...)
 	slices.SortStableFunc(all, func(a, b hole) int { return cmp.Compare(a.From, b.From) })
 	if len(all) > maxHoles {
-		rest := all[maxHoles-1:]
-		joined := hole{Block: seen.Block{From: rest[0].From}, Kind: unlisted, Estimate: rest.records(anyHole), Since: rest[0].Since}
-		for _, h := range rest {
-			joined.Before = max(joined.Before, h.Before)
-		}
-		all = append(all[:maxHoles-1], joined)
+		all = append(all[:maxHoles-1], all[maxHoles-1:].joined())
 	}
 	*hs = all
+}
+
+// joined is one hole that covers some, and has to be listed again.
+func (hs holes) joined() hole {
+	joined := hole{Block: seen.Block{From: hs[0].From}, Kind: unlisted, Estimate: hs.records(anyHole), Since: hs[0].Since}
+	for _, h := range hs {
+		joined.Before = max(joined.Before, h.Before)
+	}
+	return joined
 }
 
 func (hs holes) records(chosen func(hole) bool) (count uint64) {
@@ -115,5 +119,14 @@ func (hs *holes) arrived(offset event.Offset) {
 	h.From, h.Estimate = h.From+1, h.Estimate-min(h.Estimate, 1)
 	if h.From == h.Before {
 		*hs = slices.Delete(*hs, i, i+1)
+	}
+}
+
+// excuse takes one record out of the holes.
+func (hs *holes) excuse(offset event.Offset, index int) {
+	for _, h := range hs.cut(offset, offset+1, func(h hole) bool { return h.Kind == missing && h.Index <= index && index < h.Index+h.Count }) {
+		before, after := h, h
+		before.Count, after.Index, after.Count = index-h.Index, index+1, h.Index+h.Count-index-1
+		hs.add(slices.DeleteFunc(holes{before, after}, func(h hole) bool { return h.Count == 0 })...)
 	}
 }

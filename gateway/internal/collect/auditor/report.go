@@ -17,11 +17,15 @@ func (a *Auditor) Report(gateway string, now time.Time) *status.Audit {
 	if s == nil || s.known().SharedID {
 		return nil
 	}
+	if _, unsettled := a.changed[s]; unsettled { // as after the replay for a stopped collector
+		s.recheckAll()
+	}
 	report := &status.Audit{State: status.Complete, CompleteUntil: s.CompleteUntil, Held: len(s.Held)}
 	if now.Sub(s.LostAt) <= lossMemory {
 		report.Lost = s.Lost
 	}
-	checking := len(s.Held) > 0 && !s.reached(s.Held[0].Offset) && now.Sub(s.Held[0].Since) >= manifestGrace
+	checking := len(s.Held) > 0 && !s.Held[0].Free && !s.reached(s.Held[0].Offset) && now.Sub(s.Held[0].Since) >= manifestGrace
+	checking = checking || a.queued && s.ByBroker && s.sure.Before(a.connected) && s.reached(0)
 	var onStick bool
 	for _, u := range s.Uplinks {
 		// Two uplinks may lack the same records.
@@ -41,6 +45,7 @@ func (a *Auditor) Report(gateway string, now time.Time) *status.Audit {
 		if !u.failingSince.IsZero() && u.tries > 0 {
 			report.Unanswered = max(report.Unanswered, status.In(now.Sub(u.failingSince)))
 		}
+		report.DroppedAgain = report.DroppedAgain || u.sweeps >= hopelessSweeps
 		report.Estimate = report.Estimate || slices.ContainsFunc(u.Holes, ofKind(unlisted))
 	}
 	switch {

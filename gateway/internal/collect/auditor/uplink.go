@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// An uplink sends a manifest each hour. One that has sent none for longer, while so many
-	// watermarks came from its site, was removed or no longer has types = ["all"].
-	dormantAfter      = 75 * time.Minute
-	dormantWatermarks = 15
+	// An uplink sends a manifest each hour. One that sends none for longer while its site's watermarks
+	// keep coming, not even when it is asked, was removed or no longer has types = ["all"].
+	overdueAfter = 65 * time.Minute
+	dormantAfter = 80 * time.Minute
+	watermarkGap = 6 * time.Minute // any more between two is an outage, which does not count
 
 	// A hole that the gateway no longer has, and that no answer has settled, becomes a gap after these.
 	unansweredLimit = 10 * time.Minute
@@ -25,16 +26,17 @@ const (
 type uplink struct {
 	ID   audit.ID
 	Name string // empty until a manifest with the Origin has come
-	Run  string // the stream of that manifest
+	Run  string // the stream of the last such manifest
 
 	Start, Next event.Offset // the collector has all between these, but for the holes
 	Oldest      event.Offset // that the gateway has
 	Holes       holes
 
-	Dormant        bool
-	Heard          time.Time // its last manifest
-	Watermarks     int       // from the site since then
-	FirstWatermark time.Time
+	Told event.Offset // the end of the last manifest that said how far it is
+
+	Dormant bool
+	Heard   time.Time     // its last manifest
+	Unheard time.Duration // of the site's watermarks since then
 
 	asking
 }
@@ -51,12 +53,12 @@ func (u *uplink) arrived(offset event.Offset) {
 // apply takes a manifest of this uplink, which came with a stream of its own.
 func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
 	from, before := m.From, m.Before()
-	u.Dormant, u.Heard, u.Watermarks = false, now, 0
+	u.Dormant, u.Heard, u.Unheard = false, now, 0
 	if m.Origin != nil {
 		s.introduce(u, m.Origin, now)
-		if m.State == audit.Sent && run != u.Run { // a card that was restored from a copy uses its offsets again
-			u.Run, u.Next = run, min(u.Next, from)
-		}
+	}
+	if m.State == audit.Sent {
+		s.follow(u, m, run, now)
 	}
 	had := slices.Clone(u.Holes)
 	switch m.State {
@@ -72,12 +74,18 @@ func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
 			u.Holes.add(part)
 		}
 		u.noteCarried(audit.Range{From: from, Before: before})
+	case audit.Refused:
+		for _, index := range m.Indexes {
+			u.Holes.excuse(from, index)
+		}
 	case audit.Gone:
 		s.recheck(u)
 		s.lose(u, u.Holes.cut(from, before, func(h hole) bool { return h.Kind != carried && (m.Stream == "" || m.Stream == h.Stream) }))
 	}
 	u.progress = u.progress || m.State != audit.Sent && !slices.Equal(had, u.Holes)
-	u.answered(m.Answers)
+	if u.answered(m.Answers); u.ended {
+		s.sure = now
+	}
 }
 
 // introduce begins the audit with the oldest record that the gateway has, or an older one that has come.
@@ -86,13 +94,35 @@ func (s *site) introduce(u *uplink, origin *audit.Origin, now time.Time) {
 	for _, other := range s.Uplinks {
 		if other != u && other.Name == origin.Uplink && !other.Dormant { // the gateway has a new buffer
 			s.giveUp(other)
+			s.free()
 		}
 	}
 	u.Name, u.Oldest = origin.Uplink, origin.Oldest
-	if begin := max(origin.Since, min(origin.Oldest, s.known().Lowest), 1); begin < u.Start {
+	if begin := max(origin.Since, min(origin.Oldest, s.known().lowest()), 1); begin < u.Start {
 		u.Holes.cut(begin, u.Start, anyHole)
 		u.Holes.add(s.unlisted(begin, u.Start, now))
 		u.Start = begin
+	}
+}
+
+// follow notices that offsets which the collector has been told of are no longer the gateway's.
+func (s *site) follow(u *uplink, m *audit.Manifest, run string, now time.Time) {
+	switch {
+	case run == u.Run:
+	case m.Origin == nil: // the first manifest of a start is missing
+		s.doubted = now
+		return
+	default:
+		if u.Run = run; m.Began > 0 && (m.Began < u.Told || s.known().reached(m.Began, m.Run)) { // a card was restored from a copy
+			s.recheck(u)
+			s.lose(u, u.Holes.cut(m.Began, math.MaxUint64, func(h hole) bool { return h.Kind == unlisted || h.Kind == missing && h.Stream != m.Run }))
+			u.Next = min(u.Next, m.Began)
+			s.free()
+		}
+	}
+	if u.Told = m.Before(); m.End > 0 && m.End < u.Next { // some manifest was false
+		u.Holes.cut(m.End, math.MaxUint64, anyHole)
+		u.Next = m.End
 	}
 }
 
@@ -109,7 +139,7 @@ func (s *site) extend(u *uplink, to event.Offset, now time.Time) {
 func (s *site) unlisted(from, before event.Offset, now time.Time) hole {
 	h := hole{Block: seen.Block{From: from, Before: before}, Kind: unlisted, Estimate: uint64(before - from), Since: now}
 	for _, stream := range s.known().Streams {
-		h.Estimate -= min(h.Estimate, s.seen.Offsets(s.gateway, stream, from, before))
+		h.Estimate -= min(h.Estimate, s.seen.Offsets(s.gateway, stream.Name, from, before))
 	}
 	return h
 }
@@ -184,10 +214,8 @@ func (s *site) giveUp(u *uplink) {
 
 // age runs with each watermark of the site, so that an outage of its link never counts as an uplink's silence.
 func (s *site) age(u *uplink, now time.Time) {
-	if u.Watermarks++; u.Watermarks == 1 {
-		u.FirstWatermark = now
-	}
-	if !u.Dormant && u.Watermarks >= dormantWatermarks && now.Sub(u.FirstWatermark) >= dormantAfter+s.Linger {
+	u.Unheard += max(0, min(now.Sub(latest(s.LastWatermark, u.Heard)), watermarkGap+s.Linger))
+	if !u.Dormant && u.Unheard >= dormantAfter+3*s.Linger {
 		s.giveUp(u)
 	}
 	overdue := func(h hole) bool {

@@ -8,6 +8,7 @@ import (
 
 const (
 	smallestWindow  = 32
+	largestWindow   = audit.MaxResend
 	smallestRequest = 16
 	requestWeight   = 2 // of one that asks for no records
 	dropMemory      = 10 * time.Minute
@@ -27,9 +28,9 @@ func (w *window) learn(asked uint64, whole, inPart bool, now time.Time) {
 	switch {
 	case asked < smallestRequest:
 	case whole && now.Sub(w.dropped) > dropMemory:
-		w.records = min(w.records+asked, max(w.records, 4*asked), audit.MaxResend)
+		w.records = min(w.records+asked, max(w.records, 4*asked), largestWindow)
 	case whole:
-		w.records = min(w.records+1+asked/128, audit.MaxResend)
+		w.records = min(w.records+1+asked/128, largestWindow)
 	case inPart:
 		w.records, w.dropped = max(w.records/2, smallestWindow), now
 	}
