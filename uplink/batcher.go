@@ -33,7 +33,7 @@ type batcher struct {
 
 	watermarks   watermarks
 	urgentTopics []string
-	urgent       int // of the records that wait
+	urgent       int // how many of the records that wait it takes to include the last urgent one
 
 	encoder link.Encoder // nil until needed
 	polled  []event.Record
@@ -66,7 +66,7 @@ func (b *batcher) gather(within bounds) (full bool) {
 		if b.polled = b.feed.Poll(b.polled); len(b.polled) == n {
 			return false
 		}
-		b.weigh(b.polled[n:])
+		b.weigh(n)
 	}
 	return true
 }
@@ -74,6 +74,8 @@ func (b *batcher) gather(within bounds) (full bool) {
 // appending is a Feed of the gateway, which has records that go with others and are worth no message of their own.
 type appending interface {
 	Addendum(dst []event.Record) []event.Record
+	// Resending reports whether the last Poll gave records that were sent before. Those are never urgent.
+	Resending() bool
 }
 
 // takeAddendum is for when the waiting records are about to leave.
@@ -81,15 +83,17 @@ func (b *batcher) takeAddendum() {
 	if feed, ok := b.feed.(appending); ok {
 		n := len(b.polled)
 		b.polled = feed.Addendum(b.polled)
-		b.weigh(b.polled[n:])
+		b.weigh(n)
 	}
 }
 
-func (b *batcher) weigh(polled []event.Record) {
-	for i := range polled {
-		b.weight += link.Weight(&polled[i])
-		if b.isUrgent(&polled[i]) {
-			b.urgent++
+// weigh takes the records from an index of polled on, which are new.
+func (b *batcher) weigh(from int) {
+	feed, ok := b.feed.(appending)
+	resent := ok && len(b.urgentTopics) > 0 && feed.Resending()
+	for i := from; i < len(b.polled); i++ {
+		if b.weight += link.Weight(&b.polled[i]); !resent && b.isUrgent(&b.polled[i]) {
+			b.urgent = i + 1 - b.next
 		}
 	}
 	b.peak = max(b.peak, b.weight)
@@ -169,10 +173,9 @@ func (b *batcher) encode(records []event.Record) (link.Message, error) {
 func (b *batcher) drop(n int) {
 	dropped := b.waiting()[:n]
 	for i := range dropped {
-		if b.weight -= link.Weight(&dropped[i]); b.isUrgent(&dropped[i]) {
-			b.urgent--
-		}
+		b.weight -= link.Weight(&dropped[i])
 	}
+	b.urgent = max(0, b.urgent-n)
 	clear(dropped)
 	b.next, b.sampled, b.flood = b.next+n, false, false
 }

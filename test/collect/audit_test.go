@@ -110,3 +110,20 @@ func TestAudit_WhatTheGatewayNoLongerHasBecomesAGap(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAudit_AServerThatFailsOnUnknownTypesGetsItsReadings(t *testing.T) {
+	t.Parallel()
+	upstream := rig.StartUpstream(t)
+	upstream.FailIf(func(batch []event.Record) int {
+		if slices.ContainsFunc(batch, func(r event.Record) bool { return r.Unknown != nil }) {
+			return http.StatusInternalServerError
+		}
+		return 0
+	})
+	g := rig.Start(t, rig.Options{Config: uplinkTo("hq", upstream.URL, "types = ['all']")})
+	publish(t, g.Addr, "plant/m1", 100, counter)
+	g.WaitDrained("hq")
+	if got := upstream.Readings(); len(got) != 100 || upstream.Requests() > 20 {
+		t.Errorf("got %d readings in %d requests", len(got), upstream.Requests())
+	}
+}

@@ -74,9 +74,7 @@ func TestCarry_AReplayMakesUpForALostStickPastRetain(t *testing.T) {
 	g, hub, _ := startCarried(t)
 	g.Output("replay", "--uplink", "hq", "--from", "start")
 	awaitAudit(t, hub, 0, "complete")
-	if got := statusOf(t, hub).Totals.Readings; got != 111 {
-		t.Errorf("the collector has %d of 111 readings", got)
-	}
+	rig.Until(t, "all 111 readings on disk", func() bool { return statusOf(t, hub).Totals.Readings == 111 })
 }
 
 func TestCarry_WhatAFilterLeavesOutIsNotMissing(t *testing.T) {

@@ -99,7 +99,7 @@ func TestCarry_AReplayMakesUpForADamagedFile(t *testing.T) {
 	if got := statusOf(t, hub).Totals.Readings; got < 10_000 || got >= 20_000 {
 		t.Errorf("the good files gave %d readings", got)
 	}
-	awaitAudit(t, hub, 1, "missing")
+	awaitAudit(t, hub, 1, "--uplink hq --from 8193")
 	_, advice, _ := strings.Cut(result.Stderr, "`tidemark ")
 	advice, _, _ = strings.Cut(advice, "`")
 	g.Output(strings.Fields(advice)...)

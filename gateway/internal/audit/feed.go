@@ -12,9 +12,6 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
 )
 
-// A far end that has refused a manifest or health gets none of that type for this long.
-const refusalMemory = 6 * time.Hour
-
 // Settings say what a Feed adds.
 type Settings struct {
 	Manifests bool
@@ -30,12 +27,13 @@ type Feed struct {
 	*store.Feed
 	Settings
 
-	mu      sync.Mutex
-	ids     outside
-	out     []handed       // polled and not answered for, oldest first
-	rewound []event.Record // manifests and health that were out at the last Rewind
-	refused map[event.Type]time.Time
-	wake    context.CancelFunc // ends a Wait
+	mu        sync.Mutex
+	ids       outside
+	out       []handed       // polled and not answered for, oldest first
+	rewound   []event.Record // manifests and health that were out at the last Rewind
+	resending bool
+	refusals  refusals
+	wake      context.CancelFunc // ends a Wait
 
 	health   health
 	position position
@@ -71,7 +69,7 @@ type health struct {
 
 // NewFeed wraps an uplink's feed.
 func NewFeed(log *store.Feed, settings Settings) *Feed {
-	f := &Feed{Feed: log, Settings: settings, ids: newOutside(log.Gateway()), refused: map[event.Type]time.Time{}, wake: func() {}}
+	f := &Feed{Feed: log, Settings: settings, ids: newOutside(log.Gateway()), wake: func() {}}
 	f.position.begin(f)
 	return f
 }
@@ -86,14 +84,22 @@ func (f *Feed) SetHealth(fields []byte, changed bool) {
 	}
 }
 
-func (f *Feed) sends(t event.Type) bool { return time.Since(f.refused[t]) > refusalMemory }
+// Resending reports whether the last Poll gave an answer to a request.
+func (f *Feed) Resending() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.resending
+}
 
 // Poll implements uplink.Feed.
 func (f *Feed) Poll(dst []event.Record) []event.Record {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	had := len(dst)
-	if dst = f.pollAnswer(dst); len(dst) > had {
+	if !f.UrgentAhead() {
+		dst = f.pollAnswer(dst)
+	}
+	if f.resending = len(dst) > had; f.resending {
 		return dst
 	}
 	if f.dueAlone() {
@@ -113,13 +119,19 @@ func (f *Feed) Poll(dst []event.Record) []event.Record {
 
 // dueAlone reports whether an addendum should go, with no other records to go with.
 func (f *Feed) dueAlone() bool {
-	return len(f.out) == 0 && (f.health.pending && f.health.changed && f.sends(TypeHealth) || f.positionDue())
+	if len(f.out) > 0 || f.refusals.suspect() && f.Behind() {
+		return false
+	}
+	return f.health.pending && f.health.changed && f.sends(TypeHealth) || f.positionDue()
 }
 
 // Addendum appends what should go with the records that are about to be sent.
 func (f *Feed) Addendum(dst []event.Record) []event.Record {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.refusals.suspect() {
+		return dst
+	}
 	return f.addendum(dst)
 }
 
@@ -152,7 +164,7 @@ func (f *Feed) hand(h handed) {
 // Wait implements uplink.Feed.
 func (f *Feed) Wait(ctx context.Context) error {
 	f.mu.Lock()
-	ready := f.dueAlone() || f.answer.hasMore()
+	ready := f.dueAlone() || f.answer.hasMore() && !f.UrgentAhead()
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if f.wake = cancel; f.position.tail.due.After(time.Now()) {
@@ -173,6 +185,9 @@ func (f *Feed) Confirm(n int) {
 		h := f.take(n)
 		if n -= h.count; h.source == fromLog {
 			f.Feed.Confirm(h.count)
+			f.logPassed()
+		} else if h.record != nil {
+			f.refusals.passed(h.record.Type)
 		}
 	}
 }
@@ -232,14 +247,6 @@ func (f *Feed) Refuse(ctx context.Context, reason string) error {
 	return nil
 }
 
-func (f *Feed) stopSending(t event.Type, reason string) {
-	if f.sends(t) {
-		f.Logger.Warn("the far end refuses a type of record, which is left out for some hours; allow its topic, or upgrade the collector",
-			"uplink", f.Route().Name, "type", t, "reason", reason)
-	}
-	f.refused[t] = time.Now()
-}
-
 // Rewind implements uplink.Feed.
 func (f *Feed) Rewind() {
 	f.mu.Lock()
@@ -247,6 +254,7 @@ func (f *Feed) Rewind() {
 	f.Feed.Rewind()
 	if len(f.out) > 0 {
 		f.rewound = nil
+		f.refusals.failed(f.out[0].record)
 	}
 	for _, h := range f.out {
 		if h.record != nil {

@@ -147,6 +147,9 @@ func Manifests(log *store.Feed, from, before event.Offset) (records []event.Reco
 		l.thin = false
 	}
 	err = cmp.Or(err, l.survey(from, before, math.MaxInt))
+	for _, carried := range l.audit.Carried { // their sticks may come later than this one
+		l.manifests = append(l.manifests, carriedManifest(l.audit, carried))
+	}
 	ids, origin := newOutside(log.Gateway()), originOf(log, l.audit)
 	for _, m := range l.manifests {
 		m.Origin = origin

@@ -98,7 +98,7 @@ func (f *Feed) origin() *Origin {
 // that missed the first one does not know of the audit, so it is repeated before a start's first watermarks.
 func (f *Feed) introduction(from store.Place, records []event.Record) *Manifest {
 	p := &f.position
-	if !f.Manifests || p.rounds >= lastIntroduction || !f.sends(TypeManifest) {
+	if !f.Manifests || p.rounds >= lastIntroduction || f.refusals.suspect() || !f.sends(TypeManifest) {
 		return nil
 	}
 	isWatermark := func(r event.Record) bool { return r.Type == event.TypeWatermark }

@@ -7,7 +7,7 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway/internal/collect/auditor"
 )
 
-const askInterval = 100 * time.Millisecond
+const askInterval, idleInterval = 100 * time.Millisecond, time.Second
 
 func (f *fleet) known(gateway string) auditor.Known {
 	s := f.sites[gateway]
@@ -38,17 +38,19 @@ func (c *Collector) Reconnected() {
 
 // Ask publishes the requests for gateways behind a broker, until ctx ends.
 func (c *Collector) Ask(ctx context.Context, publish func(gateway string, request []byte)) {
-	ticker := time.NewTicker(askInterval)
-	defer ticker.Stop()
-	for {
+	for rest := idleInterval; ; {
 		select {
-		case <-ticker.C:
+		case <-time.After(rest):
 		case <-ctx.Done():
 			return
 		}
 		var requests []auditor.Request
 		if now := c.date(); c.Blocked() == nil {
-			c.Inspect(func() { requests = c.auditor.Ask(now) })
+			c.Inspect(func() {
+				if requests, rest = c.auditor.Ask(now), askInterval; c.auditor.Idle() {
+					rest = idleInterval
+				}
+			})
 		}
 		for _, r := range requests {
 			publish(r.Gateway, r.Data)

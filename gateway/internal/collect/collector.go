@@ -85,6 +85,9 @@ func (c *Collector) appendFrom(way auditor.Way, item *intake.Item) {
 			e.At = now
 		}
 		site := c.fleet.contact(e.Gateway, now)
+		if e.Message.Retain && site != nil && site.isPast(e.Copy.Offset) && c.Store.RetainsNewer(e) {
+			e.Message.Retain = false // it was resent or carried, and must not replace the newer one
+		}
 		c.auditor.Received(e, way)
 		if c.Store.Append(e); site != nil {
 			site.received(e)

@@ -80,6 +80,10 @@ func (s *site) received(e *store.Entry) {
 	}
 }
 
+func (s *site) isPast(offset event.Offset) bool {
+	return slices.ContainsFunc(s.streams, func(st stream) bool { return st.highest > offset })
+}
+
 // supersedes goes by log order, since a replay can bring an old watermark for the
 // first time. Only a new stream can have started its offsets again, on a new card.
 func (s *site) supersedes(e *store.Entry) bool {

@@ -19,6 +19,8 @@ type auditedFeed struct {
 
 func (f auditedFeed) Addendum(dst []event.Record) []event.Record { return f.audited.Addendum(dst) }
 
+func (f auditedFeed) Resending() bool { return f.audited.Resending() }
+
 func (f auditedFeed) Requested(request []byte) { f.node.requested(request) }
 
 // newAuditFeed returns nil for an uplink that sends nothing but the log.

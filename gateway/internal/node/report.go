@@ -69,7 +69,7 @@ func (l *link) addTo(u *status.Uplink) {
 		return
 	}
 	s := l.bridge.Status()
-	if u.StatusTopicError = s.StatusTopicError; len(l.Downlinks) > 0 {
+	if u.StatusTopicError, u.RequestsError = s.StatusTopicError, s.RequestsError; len(l.Downlinks) > 0 {
 		u.Downlink = &status.Downlink{Subscribed: s.Subscribed, LastError: s.LastError, Commands: s.Commands, Dropped: s.Dropped, LastDrop: s.LastDrop}
 	}
 }
@@ -116,7 +116,7 @@ func (n *Node) addInputs(st *status.Status, current *setup) {
 	for _, subscriber := range current.subscribers {
 		s := subscriber.Status()
 		st.Subscriptions = append(st.Subscriptions, status.Subscription{
-			URL: shown(subscriber.settings.URL), Connected: s.Connected, LastError: s.LastError, Oversized: s.Oversized,
+			URL: shown(subscriber.settings.URL), Connected: s.Connected, LastError: s.LastError, Oversized: s.Oversized, RequestsError: s.RequestsError,
 		})
 	}
 }

@@ -39,8 +39,8 @@ func (s *Status) WriteAudit(w io.Writer) error {
 		fmt.Fprintln(out, "\nGATEWAY\tSTATE\tCOMPLETE UP TO\tLAST CONTACT")
 	}
 	for _, site := range sites {
-		until := "unknown"
-		if site.Audit != nil {
+		until := "-"
+		if site.Audit != nil && !site.Audit.CompleteUntil.IsZero() {
 			until = stamp(site.Audit.CompleteUntil)
 		}
 		fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", name(site.Gateway), cmp.Or(site.auditState(), "not audited"), until, s.ago(site.LastContact))
@@ -83,7 +83,7 @@ func (site *Site) auditDetails() (lines []string) {
 	case site.SharedID:
 		return []string{"Two gateways use this id, so their records cannot be checked. Give each its own `id`."}
 	case a == nil:
-		return []string{`It sends no manifests. For an audit, its uplink needs types = ["all"], and must lead to this collector and not through another.`}
+		return []string{`It sends no manifests. For an audit, its uplink needs types = ["all"], and must lead straight here. A collector sends none.`}
 	case a.Why != "":
 		lines = append(lines, a.Why)
 	}

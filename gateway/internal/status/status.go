@@ -101,7 +101,8 @@ type Uplink struct {
 	Fallback         string    `json:"fallback,omitempty"`     // the host in use in place of url's
 	LastRefusal      string    `json:"last_refusal,omitempty"` // why a record was last set aside
 	StatusTopicError string    `json:"status_topic_error,omitempty"`
-	Downlink         *Downlink `json:"downlink,omitempty"` // if any uses its connection
+	RequestsError    string    `json:"requests_error,omitempty"` // why a collector cannot ask for records again
+	Downlink         *Downlink `json:"downlink,omitempty"`       // if any uses its connection
 }
 
 // Data is an uplink's use of its link, as a carrier counts it.
@@ -238,6 +239,8 @@ type Subscription struct {
 	Connected bool   `json:"connected"`
 	LastError string `json:"last_error,omitempty"`
 	Oversized uint64 `json:"oversized_messages"`
+
+	RequestsError string `json:"requests_error,omitempty"` // why a collector cannot ask for records again
 }
 
 // Chart is an uplink's readings per step of time, since the gateway started.

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tidemark-iot/tidemark/buffer"
 	"github.com/tidemark-iot/tidemark/internal/varint"
 )
 
 const (
-	retainedPrefix   = "t/" // + topic: an offset, a device and a payload. The prefix alone says that it is complete
+	retainedPrefix   = "t/" // + topic: an offset, a device, a payload and at a collector a time. The prefix alone says that it is complete
 	maxRetainedTopic = 1020
 	maxRetainedBytes = 3 << 20
 	retainedOverhead = 96
@@ -24,6 +25,8 @@ type Retained struct {
 	Topic, Device string
 	Payload       []byte // empty if it cleared the topic
 	Offset        buffer.Offset
+
+	at time.Time // its ingestion time, if it was collected
 }
 
 func (m Retained) cost() int { return retainedOverhead + len(m.Topic) + len(m.Device) + len(m.Payload) }
@@ -43,8 +46,19 @@ func (r *retainedMessages) note(e *Entry, at buffer.Offset) {
 	if m := &e.Message; m.Retain && m.Payload != nil && !e.PutBack() && len(m.Topic) <= maxRetainedTopic {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.set(Retained{strings.Clone(m.Topic), strings.Clone(e.Readings[0].Device), bytes.Clone(m.Payload), at})
+		last := Retained{Topic: strings.Clone(m.Topic), Device: strings.Clone(e.Readings[0].Device), Payload: bytes.Clone(m.Payload), Offset: at}
+		if e.Copy != nil {
+			last.at = e.At
+		}
+		r.set(last)
 	}
+}
+
+// RetainsNewer reports whether a collected message's topic has a retained one that its gateway took in later.
+func (s *Store) RetainsNewer(e *Entry) bool {
+	s.retained.mu.Lock()
+	defer s.retained.mu.Unlock()
+	return s.retained.byTopic[e.Message.Topic].at.After(e.At)
 }
 
 // set drops the topic if there is no room, so that an old value is never taken for the last.
@@ -86,7 +100,11 @@ func (r *retainedMessages) load(table *Table, budget int) {
 		if fields := (varint.Reader{Rest: value}); topic == "" {
 			r.complete = true
 		} else {
-			r.set(Retained{Topic: topic, Offset: buffer.Offset(fields.Uint()), Device: fields.Text(), Payload: fields.Bytes()})
+			m := Retained{Topic: topic, Offset: buffer.Offset(fields.Uint()), Device: fields.Text(), Payload: fields.Bytes()}
+			if len(fields.Rest) > 0 {
+				m.at = fields.Time(varint.Epoch)
+			}
+			r.set(m)
 			if _, fits := r.byTopic[topic]; fits {
 				delete(r.changed, topic)
 			} else {
@@ -109,7 +127,9 @@ func (r *retainedMessages) save(table *Table) {
 		var w varint.Writer
 		w.Uint(uint64(m.Offset))
 		w.Text(m.Device)
-		w.Bytes(m.Payload)
+		if w.Bytes(m.Payload); !m.at.IsZero() {
+			w.Time(m.at, varint.Epoch)
+		}
 		table.Set(retainedPrefix+topic, w)
 	}
 	r.changed = map[string]struct{}{}
@@ -126,7 +146,7 @@ func (s *Store) SeedRetained(each func(add func(topic, device string, payload []
 	}
 	each(func(topic, device string, payload []byte) {
 		if _, found := r.byTopic[topic]; !found && len(topic) <= maxRetainedTopic {
-			r.set(Retained{topic, device, payload, s.counted.Offset - 1}) // it may be anywhere in the log
+			r.set(Retained{Topic: topic, Device: device, Payload: payload, Offset: s.counted.Offset - 1}) // it may be anywhere in the log
 		}
 	})
 	r.complete = true

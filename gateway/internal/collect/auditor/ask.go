@@ -68,6 +68,9 @@ func (a *Auditor) Ask(now time.Time) (requests []Request) {
 	return requests
 }
 
+// Idle reports whether there is nothing to ask.
+func (a *Auditor) Idle() bool { return len(a.open) == 0 }
+
 // turns also returns how much of the window is taken, and closes the sites that there is nothing to ask.
 func (a *Auditor) turns(now time.Time) (due []turn, out uint64) {
 	for s := range a.open {

@@ -83,7 +83,7 @@ type Auditor struct {
 	open       map[*site]struct{} // those that may have something to ask
 	window     window
 	connected  time.Time // to a broker, most recently
-	queued bool // which had kept records, and so may have dropped others
+	queued     bool      // which had kept records, and so may have dropped others
 	unreadable throttle.Counter
 }
 

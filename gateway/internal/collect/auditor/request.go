@@ -76,7 +76,9 @@ func (u *uplink) arrivedSticks() []audit.Range {
 	return slices.DeleteFunc(slices.Clone(u.sticks), func(r audit.Range) bool { return u.Holes.overlap(r.From, r.Before) })
 }
 
-func (k *asking) patience() time.Duration { return min(firstPatience<<min(k.tries, 16), longestPatience) }
+func (k *asking) patience() time.Duration {
+	return min(firstPatience<<min(k.tries, 16), longestPatience)
+}
 
 // late reports whether the wait is over. A site that lingers gets its time only until it is next heard from.
 func (s *site) late(u *uplink, now time.Time) bool {

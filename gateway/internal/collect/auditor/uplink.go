@@ -56,6 +56,7 @@ func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
 	u.Dormant, u.Heard, u.Unheard = false, now, 0
 	if m.Origin != nil {
 		s.introduce(u, m.Origin, now)
+		s.chooseBuffer(u, m.State == audit.Sent)
 	}
 	if m.State == audit.Sent {
 		s.follow(u, m, run, now)
@@ -73,7 +74,9 @@ func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
 			part, _ := whole.part(h.From, h.Before)
 			u.Holes.add(part)
 		}
-		u.noteCarried(audit.Range{From: from, Before: before})
+		if m.Origin == nil { // else it is from a stick
+			u.noteCarried(audit.Range{From: from, Before: before})
+		}
 	case audit.Refused:
 		for _, index := range m.Indexes {
 			u.Holes.excuse(from, index)
@@ -91,17 +94,24 @@ func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
 // introduce begins the audit with the oldest record that the gateway has, or an older one that has come.
 // What expired before the collector knew of the gateway is no loss.
 func (s *site) introduce(u *uplink, origin *audit.Origin, now time.Time) {
-	for _, other := range s.Uplinks {
-		if other != u && other.Name == origin.Uplink && !other.Dormant { // the gateway has a new buffer
-			s.giveUp(other)
-			s.free()
-		}
-	}
 	u.Name, u.Oldest = origin.Uplink, origin.Oldest
 	if begin := max(origin.Since, min(origin.Oldest, s.known().lowest()), 1); begin < u.Start {
 		u.Holes.cut(begin, u.Start, anyHole)
 		u.Holes.add(s.unlisted(begin, u.Start, now))
 		u.Start = begin
+	}
+}
+
+// chooseBuffer ends one of two audits with the same name, as the gateway has had a new buffer. A stick may be from either.
+func (s *site) chooseBuffer(u *uplink, live bool) {
+	for _, other := range s.Uplinks {
+		if other == u || other.Name != u.Name || other.Dormant {
+			continue
+		}
+		if u.Dormant = !live; live {
+			s.giveUp(other)
+			s.free()
+		}
 	}
 }
 
