@@ -162,7 +162,7 @@ func TestAudit_RepairsOverHTTP(t *testing.T) {
 				s.heal()
 				s.deaf = true
 				if run(60); kill {
-					s.want(status.Checking)
+					s.want(status.Missing)
 					s.collector.crash()
 				}
 				s.deaf = false

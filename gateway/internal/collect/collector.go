@@ -35,6 +35,7 @@ func Open(log *store.Store, keeper *clock.Keeper, quota int64, logger *slog.Logg
 	c.Writer, err = pipeline.OpenWriter(pipeline.WriterConfig{
 		Store: log, Keeper: keeper, State: store.State{Replay: c.replay, Save: c.save}, Fill: c.fill, Logger: logger,
 	})
+	c.auditor.Replayed()
 	return c, err
 }
 

@@ -100,7 +100,7 @@ func (site *Site) auditDetails() (lines []string) {
 	if announced := site.Missing - min(site.Missing, a.Lost); announced > 0 {
 		lines = append(lines, "Announced in gap records, whose `reason` says why: "+Count(announced, "record")+".")
 	}
-	if waiting := site.Backlog; waiting != nil && waiting.Pending > 0 {
+	if waiting := site.Backlog; waiting != nil && waiting.Pending > 0 && site.Time.After(a.CompleteUntil) {
 		lines = append(lines, "Still at the site, by its last health: "+Count(waiting.Pending, "reading")+".")
 	}
 	return lines

@@ -59,6 +59,9 @@ func (a *Auditor) Ask(now time.Time) (requests []Request) {
 			break
 		}
 		room := a.window.records - out
+		if len(due) > 1 { // one that is slow to answer must not stop the rest
+			room = min(room, max(a.window.records/4, smallestRequest))
+		}
 		if t.tries > 1 { // most likely its link is down, and the others should not wait for it
 			room = smallestRequest / 2
 		}

@@ -149,7 +149,7 @@ func (a *Auditor) Received(e *store.Entry, way Way) {
 		return
 	}
 	if way != Stick {
-		s.ByBroker = way != HTTP
+		s.ByBroker, s.contact = way != HTTP, e.Copy.Processed
 	}
 	if way != Stick && way != BrokerQueue && e.Copy.Processed.Sub(a.connected) > queueTime {
 		s.sure = e.Copy.Processed
@@ -195,6 +195,13 @@ func (a *Auditor) Replay(e *store.Entry) {
 		s.watermarkLogged(e)
 	case !s.passed(e):
 		s.watermarkCame(e)
+	}
+}
+
+// Replayed follows the last Replay.
+func (a *Auditor) Replayed() {
+	for s := range a.changed {
+		s.recheckAll()
 	}
 }
 
@@ -255,6 +262,12 @@ func (s *site) recheckAll() {
 	for _, u := range s.Uplinks {
 		if len(u.Holes) > 0 {
 			s.recheck(u)
+		}
+	}
+	first := slices.IndexFunc(s.Held, func(w watermark) bool { return !w.Free && !s.reached(w.Offset) })
+	for _, u := range s.Uplinks {
+		if u.beyond = (hole{}); first >= 0 && !u.Dormant {
+			u.beyond = s.unlisted(u.Next, s.Held[len(s.Held)-1].Offset, s.Held[first].Since)
 		}
 	}
 	if s.Passed != nil && s.provedBefore(s.Passed.Offset) {

@@ -11,27 +11,36 @@ const maxShownHoles = 5
 
 var reasons = [...]status.AuditState{missing: status.Missing, unlisted: status.Checking, carried: status.Carried}
 
-// Report returns nil for a gateway that is not audited.
+// overdue reports whether a held watermark has waited too long for the manifest behind it. While
+// an uplink that often sends them is busy, that may take a while.
+func (s *site) overdue(u *uplink, now time.Time) bool {
+	const busyGrace = 30 * time.Second
+	waited := now.Sub(u.beyond.Since)
+	busy := u.beyond.Since.Sub(u.Heard) <= heardPatience && now.Sub(s.contact) < manifestGrace
+	return u.beyond.Before > 0 && (waited >= busyGrace || waited >= manifestGrace && !busy)
+}
+
+// Report returns nil for a gateway that is not audited. It does not read the table, which only the writer may.
 func (a *Auditor) Report(gateway string, now time.Time) *status.Audit {
 	s := a.sites[gateway]
 	if s == nil || s.known().SharedID {
 		return nil
 	}
-	if _, unsettled := a.changed[s]; unsettled { // as after the replay for a stopped collector
-		s.recheckAll()
-	}
 	report := &status.Audit{State: status.Complete, CompleteUntil: s.CompleteUntil, Held: len(s.Held)}
 	if now.Sub(s.LostAt) <= lossMemory {
 		report.Lost = s.Lost
 	}
-	checking := len(s.Held) > 0 && !s.Held[0].Free && !s.reached(s.Held[0].Offset) && now.Sub(s.Held[0].Since) >= manifestGrace
-	checking = checking || a.queued && s.ByBroker && s.sure.Before(a.connected) && s.reached(0)
+	checking := a.queued && s.ByBroker && s.sure.Before(a.connected) && s.reached(0)
 	var onStick bool
 	for _, u := range s.Uplinks {
+		holes := u.Holes
+		if s.overdue(u, now) {
+			holes = append(slices.Clip(holes), u.beyond)
+		}
 		// Two uplinks may lack the same records.
-		report.Missing = max(report.Missing, u.Holes.records(func(h hole) bool { return h.Kind != carried }))
-		report.Carried += u.Holes.records(ofKind(carried))
-		for _, h := range u.Holes {
+		report.Missing = max(report.Missing, holes.records(isOwed))
+		report.Carried += holes.records(ofKind(carried))
+		for _, h := range holes {
 			checking, onStick = checking || h.Kind == unlisted, onStick || h.Kind == carried
 			if age := status.In(now.Sub(h.Since)); age > report.Age {
 				report.Age = age
@@ -46,7 +55,7 @@ func (a *Auditor) Report(gateway string, now time.Time) *status.Audit {
 			report.Unanswered = max(report.Unanswered, status.In(now.Sub(u.failingSince)))
 		}
 		report.DroppedAgain = report.DroppedAgain || u.sweeps >= hopelessSweeps
-		report.Estimate = report.Estimate || slices.ContainsFunc(u.Holes, ofKind(unlisted))
+		report.Estimate = report.Estimate || slices.ContainsFunc(holes, ofKind(unlisted))
 	}
 	switch {
 	case report.Missing > 0:

@@ -163,9 +163,9 @@ func (s *site) question(u *uplink, now time.Time) (at time.Time) {
 	if u.Name == "" || u.Unheard >= overdueAfter+s.Linger || len(u.arrivedSticks()) > 0 {
 		from(u.Heard)
 	}
-	if i := slices.IndexFunc(s.Held, func(w watermark) bool { return !w.Free && !s.reached(w.Offset) }); i >= 0 {
-		if from(s.Held[i].Since.Add(manifestGrace)); s.Held[i].Since.Sub(u.Heard) > heardPatience { // none is on its way
-			from(s.Held[i].Since)
+	if u.beyond.Before > 0 {
+		if from(u.beyond.Since.Add(manifestGrace)); u.beyond.Since.Sub(u.Heard) > heardPatience { // none is on its way
+			from(u.beyond.Since)
 		}
 	}
 	if s.Passed != nil && u.Next < s.Passed.Offset {

@@ -19,6 +19,7 @@ const (
 type site struct {
 	*Auditor `cbor:"-"`
 	gateway  string
+	contact  time.Time
 	sure     time.Time // when it last answered, or sent a record that would have shown a loss
 	doubted  time.Time // when something last suggested that records are missing, with no sign of which
 	dirty    bool

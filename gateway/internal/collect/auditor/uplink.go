@@ -38,6 +38,7 @@ type uplink struct {
 	Heard   time.Time     // its last manifest
 	Unheard time.Duration // of the site's watermarks since then
 
+	beyond hole // from Next to the last watermark that is held, if no uplink has got there
 	asking
 }
 
