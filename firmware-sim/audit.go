@@ -126,7 +126,7 @@ func Audit(truth Truth, upstream io.Reader) (Report, error) {
 		var r record
 		switch err := json.Unmarshal(line, &r); {
 		case len(line) == 0:
-		case err != nil || r.Type == "":
+		case r.Type == "" || err != nil && r.Type == "reading": // another type may use a name for something else
 			a.Unreadable++
 		case r.Type == "reading":
 			a.check(r)

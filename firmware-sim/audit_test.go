@@ -34,6 +34,7 @@ func TestAudit(t *testing.T) {
 			ok       bool
 		}{
 			"faithful":       {a + `{"type":"watermark"}` + "\n\n" + b + c, Report{Delivered: 3}, true},
+			"with health":    {a + `{"type":"health","clock":{"quality":"synced"}}` + "\n" + b + c, Report{Delivered: 3}, true},
 			"retried":        {a + b + a + change(b, "{", `{"processing_time":"x",`) + c, Report{Delivered: 3, Repeated: 2}, true},
 			"resent":         {a + b + c + line(4, truth[1]), Report{Delivered: 3, Resent: 1}, true},
 			"other lines":    {a + b + c + foreign + a[:20], Report{Delivered: 3, Foreign: 1, Unreadable: 1}, true},
