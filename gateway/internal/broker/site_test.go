@@ -241,7 +241,7 @@ func TestWill_IsAReadingUnlessTheClientSaysGoodbye(t *testing.T) {
 	must(t, r.connect("crashed", will("status", "crashed"), func(c *v5.Connect) { c.WillRetain = true }).Close())
 	display.receive("crashed")
 	r.awaitPayloads("crashed")
-	equal(t, "message", r.sink.State().Messages[0], sensor.Message{Topic: "status", Payload: []byte("crashed"), ClientID: "crashed", Retain: true})
+	equal(t, "message", r.sink.State().Messages[0], sensor.Message{Topic: "status", Payload: []byte("crashed"), ClientID: "crashed", Retain: true, Will: true})
 
 	r.connect("asked", will("status", "asked")).send(&v5.Disconnect{ReasonCode: 4})
 	display.receive("asked")

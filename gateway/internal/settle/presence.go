@@ -94,6 +94,9 @@ func rank(e sensor.Expectation) int {
 func (s *Settler) hear(d *device, e *store.Entry, r *sensor.Reading) {
 	p, l := &d.presence, &s.listening
 	if m := &e.Message; len(m.Topic) <= maxNameLength && rank(e.Timing.Expect) >= rank(p.expect) {
+		if p.topic == "" && m.Subscribed && topic.MatchAny(l.down, m.Topic) { // its broker was back only between two looks
+			p.cutOff, p.cutOffAt = true, l.now
+		}
 		if p.topic, p.expect, p.subscribed = m.Topic, e.Timing.Expect, m.Subscribed; m.Topic == d.name {
 			p.topic = d.name // one copy
 		}

@@ -150,10 +150,12 @@ func TestPresence_ABrokerThatIsDownExcusesOnlyItsDevices(t *testing.T) {
 	s.BrokersDown([]string{"p/+"})
 	s.listen(55 * time.Second)
 	s.deliver(sensor.Message{Topic: "p/moved", Payload: []byte("2"), Subscribed: true})
+	s.deliver(sensor.Message{Topic: "p/new", Payload: []byte("1"), Subscribed: true})
 	s.listen(9 * time.Minute)
 	s.BrokersDown(nil)
 	s.listen(5 * time.Minute)
-	wantLines(t, s.presence(), "direct silent 0s at 30s", "elsewhere silent 0s at 30s", "moved silent 1m0s at 1m30s", "behind silent 0s at 12m0s")
+	wantLines(t, s.presence(), "direct silent 0s at 30s", "elsewhere silent 0s at 30s", "moved silent 1m0s at 1m30s", "behind silent 0s at 12m0s",
+		"new silent 1m0s at 12m0s")
 }
 
 func TestPresence_AFlushThatWaitsIsASignOfLife(t *testing.T) {
