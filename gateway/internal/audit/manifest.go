@@ -44,7 +44,7 @@ const (
 	Gone    State = "gone"    // the gateway cannot send them again
 )
 
-// Manifest is the fields of a manifest record.
+// Manifest is the fields of a manifest record. None has a name that another type uses for another kind of value.
 type Manifest struct {
 	Audit ID `json:"audit"`
 	*Origin
@@ -56,10 +56,10 @@ type Manifest struct {
 	// Runs is pairs: a number of offsets, and the records to expect at each of those.
 	Runs     []uint64 `json:"runs,omitempty"`
 	Indexes  []int    `json:"indexes,omitempty"`
-	Readings uint64   `json:"readings,omitempty"` // that were carried
+	Readings uint64   `json:"carried_readings,omitempty"` // that were carried
 
 	Answers Serial       `json:"answers,omitempty"` // the request whose answer ends here
-	End     event.Offset `json:"end,omitempty"`     // of the log, in that manifest
+	End     event.Offset `json:"log_end,omitempty"`     // of the log, in that manifest
 }
 
 // Origin says whose audit it is. The manifests that go with a site's ordinary traffic leave it out.
@@ -70,7 +70,7 @@ type Origin struct {
 
 	// The stream of this start of the gateway, and where the log ended when the uplink started.
 	// By these a collector sees that a card was restored from a copy, and uses offsets again.
-	Run   string       `json:"run,omitempty"`
+	Run   string       `json:"run_stream,omitempty"`
 	Began event.Offset `json:"began,omitempty"`
 }
 
