@@ -20,6 +20,8 @@ func (f *resendingFeed) Addendum(dst []event.Record) []event.Record { return dst
 
 func (f *resendingFeed) Resending() bool { return f.resending }
 
+func (f *resendingFeed) Answering() bool { return f.resending }
+
 func TestBatcher_AResentAlarmIsNotUrgent(t *testing.T) {
 	feed := &resendingFeed{resending: true}
 	b := batcher{feed: feed, urgentTopics: []string{"alarm"}, ratio: hopefulRatio}

@@ -76,6 +76,8 @@ type appending interface {
 	Addendum(dst []event.Record) []event.Record
 	// Resending reports whether the last Poll gave records that were sent before. Those are never urgent.
 	Resending() bool
+	// Answering reports whether a collector waits for an answer. That ends a linger, though not the wait for a budget.
+	Answering() bool
 }
 
 // takeAddendum is for when the waiting records are about to leave.

@@ -59,7 +59,7 @@ func (d *delivery) lingerEnd(full bool, inFlight int) time.Time {
 	if l.until.IsZero() {
 		l.until = now.Add(d.cfg.Linger)
 	}
-	if overdue {
+	if feed, ok := d.feed.(appending); overdue || ok && feed.Answering() {
 		l.until = now
 	}
 	switch {

@@ -81,6 +81,18 @@ func TestAudit_GetsBackTheNewestRecordsOverHTTP(t *testing.T) {
 	}
 }
 
+func TestAudit_AnAnswerDoesNotLinger(t *testing.T) {
+	t.Parallel()
+	g, _, proxy, out := startAudited(t, "", "linger = '1h'", "urgent_topics = ['plant/#']")
+	proxy.dropping.Store(true)
+	publish(t, g.Addr, "plant/m1", 100, func(i int) string { return counter(10 + i) })
+	g.WaitDrained("hq")
+	proxy.dropping.Store(false)
+	g.Restart() // which says how far it is, with the next reading
+	publish(t, g.Addr, "plant/m1", 1, func(int) string { return counter(-1) })
+	out.WaitForReadings(111)
+}
+
 func TestAudit_WhatTheGatewayNoLongerHasBecomesAGap(t *testing.T) {
 	t.Parallel()
 	g, collector, proxy, out := startAudited(t, "[buffer]\nretain = '0s'\n")

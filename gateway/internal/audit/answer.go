@@ -71,7 +71,7 @@ func (f *Feed) Take(r Request) (taken bool) {
 		}
 		return false
 	}
-	a.waiting = &r
+	a.waiting, f.answering = &r, true
 	f.wake()
 	return true
 }

@@ -31,6 +31,7 @@ type Feed struct {
 	ids       outside
 	out       []handed       // polled and not answered for, oldest first
 	rewound   []event.Record // manifests and health that were out at the last Rewind
+	answering bool           // a request was taken, and the end of its answer has yet to leave
 	resending bool
 	refusals  refusals
 	wake      context.CancelFunc // ends a Wait
@@ -91,6 +92,13 @@ func (f *Feed) Resending() bool {
 	return f.resending
 }
 
+// Answering reports whether a collector waits for what is polled, or for the next Addendum.
+func (f *Feed) Answering() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.answering
+}
+
 // Poll implements uplink.Feed.
 func (f *Feed) Poll(dst []event.Record) []event.Record {
 	f.mu.Lock()
@@ -132,7 +140,9 @@ func (f *Feed) Addendum(dst []event.Record) []event.Record {
 	if f.refusals.suspect() {
 		return dst
 	}
-	return f.addendum(dst)
+	dst = f.addendum(dst)
+	f.answering = f.answering && (f.answer.request != nil || f.answer.waiting != nil)
+	return dst
 }
 
 func (f *Feed) addendum(dst []event.Record) []event.Record {

@@ -59,7 +59,7 @@ type Manifest struct {
 	Readings uint64   `json:"carried_readings,omitempty"` // that were carried
 
 	Answers Serial       `json:"answers,omitempty"` // the request whose answer ends here
-	End     event.Offset `json:"log_end,omitempty"`     // of the log, in that manifest
+	End     event.Offset `json:"log_end,omitempty"` // of the log, in that manifest
 }
 
 // Origin says whose audit it is. The manifests that go with a site's ordinary traffic leave it out.

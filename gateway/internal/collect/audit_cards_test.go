@@ -166,7 +166,7 @@ type onStick struct{ immediate }
 
 func (s onStick) Put(_ context.Context, item intake.Item) error {
 	item.Message.Stamp = s.Keeper.Stamp()
-	s.appendFrom(auditor.Stick, &item)
+	s.appendFrom(auditor.Way{Stick: true}, &item)
 	s.auditor.Settle(s.now, s.appendOwn)
 	return s.Store.Commit()
 }

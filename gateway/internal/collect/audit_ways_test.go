@@ -272,6 +272,7 @@ func TestAudit_WaitsNoLingerForASiteThatIsHeardFrom(t *testing.T) {
 
 func TestAudit_IsUnsureOfASiteUntilItAnswersAfterABrokersQueue(t *testing.T) {
 	withSite(t, nil, func(s *auditedSite) {
+		s.sleep(time.Second)
 		s.publish("plant", 20, 1)
 		records := s.poll()
 		s.feed.Confirm(len(records))
@@ -280,6 +281,8 @@ func TestAudit_IsUnsureOfASiteUntilItAnswersAfterABrokersQueue(t *testing.T) {
 		must(t, NewReceiver(immediate{s.collector}, testQuota, s.collector.Logger).Put(s.t.Context(), intake.Item{Message: kept}))
 		s.dropAll()
 		s.pass(20 * time.Second)
+		s.collector.crash()
+		s.collector.auditor.Connected(s.collector.now)
 		s.want(status.Checking)
 		s.heal()
 		s.pass(time.Minute)

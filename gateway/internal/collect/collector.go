@@ -59,14 +59,7 @@ func (c *Collector) fill(now clock.Stamp) (busy bool) {
 }
 
 func (c *Collector) append(item *intake.Item) {
-	switch m := &item.Message; {
-	case m.Queued:
-		c.appendFrom(auditor.BrokerQueue, item)
-	case m.Subscribed:
-		c.appendFrom(auditor.Broker, item)
-	default:
-		c.appendFrom(auditor.HTTP, item)
-	}
+	c.appendFrom(auditor.Way{Broker: item.Message.Subscribed, Queued: item.Message.Queued}, item)
 }
 
 func (c *Collector) appendFrom(way auditor.Way, item *intake.Item) {
@@ -90,6 +83,7 @@ func (c *Collector) appendFrom(way auditor.Way, item *intake.Item) {
 			e.Message.Retain = false // it was resent or carried, and must not replace the newer one
 		}
 		c.auditor.Received(e, way)
+		way.Batch = true
 		if c.Store.Append(e); site != nil {
 			site.received(e)
 			c.warnIfShared(site, now)

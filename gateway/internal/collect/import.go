@@ -83,7 +83,7 @@ func (im *importer) commit(item *intake.Item) error {
 	im.Inspect(func() {
 		defer im.keepContacts(item)()
 		im.Store.Received()
-		im.appendFrom(auditor.Stick, item)
+		im.appendFrom(auditor.Way{Stick: true}, item)
 	})
 	if im.Store.Commit() != nil { // the writer tries again, and logs why
 		return errCannotSync

@@ -21,6 +21,8 @@ func (f auditedFeed) Addendum(dst []event.Record) []event.Record { return f.audi
 
 func (f auditedFeed) Resending() bool { return f.audited.Resending() }
 
+func (f auditedFeed) Answering() bool { return f.audited.Answering() }
+
 func (f auditedFeed) Requested(request []byte) { f.node.requested(request) }
 
 // newAuditFeed returns nil for an uplink that sends nothing but the log.

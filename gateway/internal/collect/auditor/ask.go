@@ -8,9 +8,6 @@ import (
 // A broker keeps the order only within a topic, so what seems to be missing may be about to come.
 const reorderGrace = time.Second
 
-// queueTime is enough for a broker to hand over what it has kept.
-const queueTime = time.Minute
-
 // Request is one to publish.
 type Request struct {
 	Gateway string
@@ -34,16 +31,6 @@ func (a *Auditor) Answer(gateway string, now time.Time) []byte {
 	return nil
 }
 
-// Connected notes a new connection to a broker, which may have dropped the newest records and all that would show it.
-func (a *Auditor) Connected(now time.Time) {
-	a.connected, a.queued = now, false
-	for _, s := range a.sites {
-		if s.ByBroker {
-			s.doubted, a.open[s] = now, struct{}{}
-		}
-	}
-}
-
 // turn is an uplink that may be asked now.
 type turn struct {
 	*site
@@ -65,7 +52,7 @@ func (a *Auditor) Ask(now time.Time) (requests []Request) {
 		if t.tries > 1 { // most likely its link is down, and the others should not wait for it
 			room = smallestRequest / 2
 		}
-		requests = append(requests, Request{t.gateway, t.request(t.uplink, room, now)})
+		requests = append(requests, Request{t.gateway, t.request(t.uplink, min(room*t.perMessage(), largestWindow), now)})
 		out += t.weight
 	}
 	return requests

@@ -52,17 +52,6 @@ func (k Known) reached(offset event.Offset, but string) bool {
 	return slices.ContainsFunc(k.Streams, func(s Stream) bool { return s.Name != but && s.Highest >= offset })
 }
 
-// Way is how a record came.
-type Way int
-
-// The ways.
-const (
-	Stick Way = iota
-	HTTP
-	Broker
-	BrokerQueue // the broker had kept it while the collector was away
-)
-
 // Config is what an Auditor works with.
 type Config struct {
 	Log    *store.Store
@@ -83,13 +72,15 @@ type Auditor struct {
 	open       map[*site]struct{} // those that may have something to ask
 	window     window
 	connected  time.Time // to a broker, most recently
-	queued     bool      // which had kept records, and so may have dropped others
+	queue      brokerQueue
+	replaying  bool
 	unreadable throttle.Counter
 }
 
 // Load reads the audits of the last checkpoint.
 func Load(cfg Config, ids *seen.Set) *Auditor {
-	a := &Auditor{Config: cfg, seen: ids, sites: map[string]*site{}, changed: map[*site]struct{}{}, open: map[*site]struct{}{}, window: newWindow()}
+	a := &Auditor{Config: cfg, seen: ids, sites: map[string]*site{}, changed: map[*site]struct{}{}, open: map[*site]struct{}{}, window: newWindow(), replaying: true}
+	a.loadQueue()
 	cfg.Log.Table().Scan(sitePrefix, "", func(gateway string, value []byte) bool {
 		s := &site{Auditor: a, gateway: gateway}
 		if cbor.Unmarshal(value, s) == nil { // else its next manifest starts it anew
@@ -145,22 +136,14 @@ func (a *Auditor) Received(e *store.Entry, way Way) {
 		a.manifest(e)
 	}
 	s := a.site(e.Gateway)
-	if a.queued = a.queued || way == BrokerQueue; s == nil {
+	if a.noteQueue(way, e.Copy.Processed); s == nil {
 		return
 	}
-	if way != Stick {
-		s.ByBroker, s.contact = way != HTTP, e.Copy.Processed
-	}
-	if way != Stick && way != BrokerQueue && e.Copy.Processed.Sub(a.connected) > queueTime {
-		s.sure = e.Copy.Processed
-	}
-	if way == BrokerQueue && s.doubted.Before(a.connected) {
-		s.doubted, a.open[s] = a.connected, struct{}{}
-	}
+	s.cameBy(way, e.Copy.Processed)
 	switch {
 	case e.Type == audit.TypeManifest || e.Type == audit.TypeHealth || Announces(e):
 	case e.Type == event.TypeWatermark:
-		if way != Stick && s.unexpected(e.Copy.Offset) {
+		if !way.Stick && s.unexpected(e.Copy.Offset) {
 			s.doubted, a.open[s] = e.Copy.Processed, struct{}{}
 		}
 		s.watermarkCame(e)
@@ -181,6 +164,9 @@ func (s *site) unexpected(offset event.Offset) bool {
 // Replay is Received for an entry that is in the log.
 func (a *Auditor) Replay(e *store.Entry) {
 	s := a.site(e.Gateway)
+	if s != nil {
+		s.heardAt(e.Copy.Processed)
+	}
 	switch {
 	case e.Type == audit.TypeManifest:
 		a.manifest(e)
@@ -200,6 +186,7 @@ func (a *Auditor) Replay(e *store.Entry) {
 
 // Replayed follows the last Replay.
 func (a *Auditor) Replayed() {
+	a.replaying = false
 	for s := range a.changed {
 		s.recheckAll()
 	}

@@ -101,9 +101,10 @@ func (s *site) review(u *uplink, now time.Time) bool {
 	if !whole && !u.ended && !late {
 		return false
 	}
-	if u.weight = 0; s.ByBroker {
-		s.window.learn(u.records, whole, u.ended || u.filled > 0, now)
+	if s.ByBroker {
+		s.window.learn(u.weight, whole, u.ended || u.filled > 0, now)
 	}
+	u.weight, s.batches = 0, s.batches && (whole || u.filled == 0) // its format may have changed
 	if u.ended || u.tries+1 == checkTries {
 		u.checked = now
 		u.sticks = slices.DeleteFunc(u.sticks, func(r audit.Range) bool { return !u.Holes.overlap(r.From, r.Before) })
@@ -202,7 +203,7 @@ func (s *site) request(u *uplink, room uint64, now time.Time) []byte {
 	}
 	r := audit.Request{Audit: u.ID, Serial: u.serial, Have: u.arrivedSticks()}
 	u.addHoles(&r, room, now)
-	u.weight, u.asked, u.due = max(u.records, requestWeight), now, now.Add(u.patience())
+	u.weight, u.asked, u.due = max(u.records/s.perMessage(), requestWeight), now, now.Add(u.patience())
 	u.filled, u.noticed, u.progress, u.ended, u.heard = 0, 0, false, false, false
 	return r.Encode()
 }

@@ -19,8 +19,8 @@ const (
 type site struct {
 	*Auditor `cbor:"-"`
 	gateway  string
+	batches  bool // its messages hold many records each
 	contact  time.Time
-	sure     time.Time // when it last answered, or sent a record that would have shown a loss
 	doubted  time.Time // when something last suggested that records are missing, with no sign of which
 	dirty    bool
 
@@ -32,6 +32,7 @@ type site struct {
 	LastWatermark time.Time  // when it came
 	Linger        time.Duration
 	Lost          uint64
+	Sure          time.Time // when it last answered, or sent a record that would have shown a loss
 	LostAt        time.Time
 	ByBroker      bool // its last record came that way
 }

@@ -87,8 +87,8 @@ func (s *site) apply(u *uplink, m *audit.Manifest, run string, now time.Time) {
 		s.lose(u, u.Holes.cut(from, before, func(h hole) bool { return h.Kind != carried && (m.Stream == "" || m.Stream == h.Stream) }))
 	}
 	u.progress = u.progress || m.State != audit.Sent && !slices.Equal(had, u.Holes)
-	if u.answered(m.Answers); u.ended {
-		s.sure = now
+	if u.answered(m.Answers); u.ended || s.replaying && m.Answers != 0 {
+		s.Sure = now
 	}
 }
 
