@@ -17,7 +17,11 @@ func TestCheckConnect_NamesWhatIsWrong(t *testing.T) {
 	locked.Fail(http.StatusUnauthorized)
 	working := uplink("web", good.URL) + uplink("broker", "mqtt://"+broker.Addr)
 	g := rig.New(t, rig.Options{Config: working})
-	wantWords(t, g.Output("check", "--connect"), "ok    clock "+g.NTP.Addr(), "ok    uplink web", "ok    uplink broker")
+	well := g.Run("check", "--connect")
+	wantWords(t, well.Stdout, "ok    clock "+g.NTP.Addr(), "ok    uplink web", "ok    uplink broker")
+	if well.ExitCode != 0 || well.Stderr != "" {
+		t.Errorf("got %+v; it must pass, and log nothing", well)
+	}
 
 	g.NTP.SetOn(false)
 	g.Configure(working + uplink("locked", locked.URL) + uplink("closed", "mqtt://"+closed) +

@@ -97,7 +97,7 @@ func checkClock(ctx context.Context, cfg *config.Config) (outcomes []Outcome, no
 	ctx, cancel := context.WithTimeout(ctx, ntpLimit)
 	defer cancel()
 	var s folder
-	s.keeper = clock.NewKeeper(clock.Config{Servers: cfg.Clock.Servers, OnChange: func() {
+	s.keeper = clock.NewKeeper(clock.Config{Servers: cfg.Clock.Servers, Logger: quiet, OnChange: func() {
 		if s.keeper.Answers() > 0 {
 			cancel()
 		}
