@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tidemark-iot/tidemark/event"
@@ -13,9 +14,18 @@ const (
 	// guess costs a second encoding, and too high a one costs a round trip.
 	hopefulRatio = 1.0 / 32
 	pollRoom     = 1024 // records that one Poll may add
+	leastPoll    = 16   // records that are worth a Poll
 	floodSample  = 2048
 	worthKeeping = 32 // weight for each place in the queue: about a tenth of it was used
 )
+
+// firstRatio is less hopeful of plain JSON, or the first message would poll 32 times what it holds.
+func (c Config) firstRatio() float64 {
+	if c.transport() == overHTTP && c.Format == JSON && cmp.Or(c.Compression, compressNone) == compressNone {
+		return 1.0 / 2
+	}
+	return hopefulRatio
+}
 
 // bounds limit one message.
 type bounds struct {
@@ -40,6 +50,7 @@ type batcher struct {
 	next    int     // index in polled of the first that waits
 	weight  int     // of those that wait
 	ratio   float64 // encoded bytes for each unit of weight, lately
+	each    int     // the weight of a record, in the last Poll
 	peak    int     // the greatest weight since trim
 
 	sampled, flood bool // what isFlood has found of those that wait
@@ -63,12 +74,29 @@ func (b *batcher) gather(within bounds) (full bool) {
 		if n >= floodSample { // a backlog: grow once, not in steps
 			b.polled = slices.Grow(b.polled, max(b.traits.MaxRecords+pollRoom-n, 0))
 		}
+		b.limitPoll(within)
 		if b.polled = b.feed.Poll(b.polled); len(b.polled) == n {
 			return false
 		}
+		before := b.weight
 		b.weigh(n)
+		b.each = (b.weight - before) / (len(b.polled) - n)
 	}
 	return true
+}
+
+// limitPoll asks for little more than the link takes next. An addendum goes behind
+// all that was polled, and a whole Poll can take a slow link minutes.
+func (b *batcher) limitPoll(within bounds) {
+	feed, ok := b.feed.(interface{ PollAtMost(records int) })
+	if !ok {
+		return
+	}
+	room, each := float64(within.target)/b.ratio-float64(b.weight), cmp.Or(b.each, link.Weight(&event.Record{}))
+	if within.records == 1 { // the target is then all that may be in flight
+		room = float64(within.target) / 4
+	}
+	feed.PollAtMost(max(leastPoll, int(min(room/float64(each), maxRecordsInFlight))+1))
 }
 
 // appending is a Feed of the gateway, which has records that go with others and are worth no message of their own.

@@ -60,7 +60,7 @@ func newDelivery(u *Uplink, feed Feed, plan *plan) *delivery {
 	return &delivery{
 		Uplink: u, feed: feed, traits: traits, timeout: u.cfg.Timeout, began: time.Now(), plan: plan,
 		batcher: batcher{
-			feed: feed, backend: u.backend, traits: traits, maxSize: maxSize, ratio: hopefulRatio, urgentTopics: plan.Urgent,
+			feed: feed, backend: u.backend, traits: traits, maxSize: maxSize, ratio: u.cfg.firstRatio(), urgentTopics: plan.Urgent,
 			watermarks: watermarks{thin: plan.Budget > 0},
 		},
 		backoff:   backoff{schedule: u.retries},

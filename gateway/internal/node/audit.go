@@ -23,6 +23,8 @@ func (f auditedFeed) Resending() bool { return f.audited.Resending() }
 
 func (f auditedFeed) Answering() bool { return f.audited.Answering() }
 
+func (f auditedFeed) PollAtMost(records int) { f.audited.PollAtMost(records) }
+
 func (f auditedFeed) Requested(request []byte) { f.node.requested(request) }
 
 // newAuditFeed returns nil for an uplink that sends nothing but the log.

@@ -30,6 +30,7 @@ type Feed struct {
 	polling sync.Mutex
 	slots   []slot
 	failing bool
+	atMost  int         // records after which a Poll takes no further entry; zero for no limit
 	long    buffer.Span // the long message that was last polled, which takes long to read again
 	pages   pager
 	aside   struct { // the same for Refuse, which comes behind
@@ -43,6 +44,13 @@ func (s *Store) Feed(name string) *Feed {
 	f := &Feed{store: s, reader: s.reader(name), offers: throttle.Bucket{Burst: trickleBurst, Every: trickleInterval}}
 	f.Rewind()
 	return f
+}
+
+// PollAtMost makes each Poll end with the entry that brings it to so many records.
+func (f *Feed) PollAtMost(records int) {
+	f.polling.Lock()
+	defer f.polling.Unlock()
+	f.atMost = records
 }
 
 // Poll appends the next records, if there are any.
@@ -80,7 +88,7 @@ func (f *Feed) read(dst []event.Record) (_ []event.Record, more bool) {
 	}
 	f.slots = f.slots[:0]
 	next := walkSpan(span, from, func(st step) bool {
-		if st.At.Offset >= end.Offset {
+		if st.At.Offset >= end.Offset || f.atMost > 0 && len(dst)-had >= f.atMost {
 			return false
 		}
 		sl := slot{at: st.At, next: st.Next, lost: st.Lost}

@@ -37,6 +37,24 @@ func TestNewest_IsTheUplinksLastReadingThatIsNotYetPolled(t *testing.T) {
 	}
 }
 
+func TestPollAtMost_GivesTheSameRecordsInSmallerParts(t *testing.T) {
+	s := newSite(t, route("up"))
+	s.addTurns(100)
+	feed := s.Feed("up")
+	want := feed.Poll(nil)
+	feed.Rewind()
+	feed.PollAtMost(7)
+	var got []event.Record
+	for polls := 1; polls <= 15; polls++ {
+		if got = feed.Poll(got); len(got) != min(7*polls, 100) {
+			t.Fatalf("%d records after %d polls", len(got), polls)
+		}
+	}
+	if feed.Confirm(len(got)); !slices.Equal(lines(got), lines(want)) || s.uplink("up").Pending() != 0 {
+		t.Errorf("got %q, want %q", lines(got), lines(want))
+	}
+}
+
 func TestAwaitUrgent_FindsWhatIsNotPolledOnceAndOnlyForItsUplink(t *testing.T) {
 	s := newSite(t, route("up", "d0", "alarm/door"))
 	s.add("alarm/other", 1, 10)
