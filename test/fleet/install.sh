@@ -1,9 +1,9 @@
 #!/bin/sh
-# Puts Kafka, Flink, Spark, Beam and InfluxDB where the fleet tests look for them.
+# Puts Kafka, Flink, Spark, Beam, InfluxDB and Mosquitto where the fleet tests look for them.
 # Needs a JDK 17 or 21, Maven, Python 3.10 or later with venv, and Debian's apt-get, but not root.
 # A part is installed again only when the files that define it have changed.
 #
-# usage: install.sh [kafka] [flink] [flinksql] [spark] [beam] [influxdb]    (default: all)
+# usage: install.sh [kafka] [flink] [flinksql] [spark] [beam] [influxdb] [mosquitto]    (default: all)
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -84,12 +84,32 @@ install_influxdb() {
 	rm influxdb_*.deb
 }
 
-[ $# -gt 0 ] || set -- kafka flink flinksql spark beam influxdb
+# Debian's, with those of its libraries that this machine lacks.
+define_mosquitto() { echo mosquitto; }
+install_mosquitto() {
+	need apt-get dpkg-deb
+	libraries=$(apt-get --simulate install --no-install-recommends mosquitto | awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }')
+	# shellcheck disable=SC2086 # a list of names
+	apt-get -qq download mosquitto $libraries
+	for package in ./*.deb; do
+		dpkg-deb --extract "$package" root
+		rm "$package"
+	done
+	mkdir bin
+	cat >bin/mosquitto <<-'END'
+		#!/bin/sh
+		root=$(dirname "$0")/../root
+		LD_LIBRARY_PATH=$(printf %s: "$root"/lib/*-linux-* "$root"/usr/lib/*-linux-*)$root/usr/lib exec "$root/usr/sbin/mosquitto" "$@"
+	END
+	chmod +x bin/mosquitto
+}
+
+[ $# -gt 0 ] || set -- kafka flink flinksql spark beam influxdb mosquitto
 for part; do
 	case $part in
-	kafka | flink | flinksql | spark | beam | influxdb) ;;
+	kafka | flink | flinksql | spark | beam | influxdb | mosquitto) ;;
 	*)
-		echo "usage: install.sh [kafka] [flink] [flinksql] [spark] [beam] [influxdb]" >&2
+		echo "usage: install.sh [kafka] [flink] [flinksql] [spark] [beam] [influxdb] [mosquitto]" >&2
 		exit 2
 		;;
 	esac
