@@ -140,9 +140,9 @@ func (f *fortySites) stopCollector() {
 
 // bringCollectorBack starts it, kills it during the repair, starts it again, and waits for all that these sites owe.
 func (f *fortySites) bringCollectorBack(sites []*fortySite) {
-	owed, began := owedBy(sites), time.Now()
+	owed, resent, began := owedBy(sites), f.resent(), time.Now()
 	f.collector.Start()
-	local.Until(f.t, "the repair to begin", func() bool { return f.resent() >= batchSize })
+	local.Until(f.t, "the repair to begin", func() bool { return f.resent() >= resent+batchSize })
 	f.collector.Kill()
 	f.ahead.Store(int64(16 * time.Minute)) // long enough for a site that stays down to count as silent
 	f.out.Fail(0)
