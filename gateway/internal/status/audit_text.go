@@ -101,7 +101,7 @@ func (site *Site) auditDetails() (lines []string) {
 		lines = append(lines, "Announced in gap records, whose `reason` says why: "+Count(announced, "record")+".")
 	}
 	if waiting := site.Backlog; waiting != nil && waiting.Pending > 0 && site.Time.After(a.CompleteUntil) {
-		lines = append(lines, "Still at the site, by its last health: "+Count(waiting.Pending, "reading")+".")
+		lines = append(lines, "Waiting at the site for this or another uplink, by its last health: "+Count(waiting.Pending, "reading")+".")
 	}
 	return lines
 }

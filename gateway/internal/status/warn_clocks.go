@@ -21,7 +21,7 @@ func (s *Status) warnOfClock() {
 	case c.Quality == "unverified" || c.Quality == "estimated":
 		basis := "the system clock, which nothing has confirmed"
 		if c.Quality == "estimated" {
-			basis = "the `trust_clock` devices"
+			basis = "devices whose clocks are trusted"
 		}
 		s.warn(Warning{
 			Code: clockUnverified, Severity: severity, Fix: fix,
