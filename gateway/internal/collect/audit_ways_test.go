@@ -284,8 +284,11 @@ func TestAudit_IsUnsureOfASiteUntilItAnswersAfterABrokersQueue(t *testing.T) {
 		s.collector.crash()
 		s.collector.auditor.Connected(s.collector.now)
 		s.want(status.Checking)
+		if s.pass(30 * time.Minute); s.want(status.Checking).Unanswered.Duration() < 29*time.Minute || len(s.requests) > 20 {
+			t.Fatalf("got %+v, after %d requests", s.audit(), len(s.requests))
+		}
 		s.heal()
-		s.pass(time.Minute)
+		s.minutes(2)
 		s.wantComplete()
 	})
 }

@@ -30,7 +30,7 @@ func (a *Auditor) Report(gateway string, now time.Time) *status.Audit {
 	if now.Sub(s.LostAt) <= lossMemory {
 		report.Lost = s.Lost
 	}
-	checking := s.ByBroker && s.Sure.Before(a.queue.at) && s.reached(0)
+	checking := s.unsure() && s.reached(0)
 	var onStick bool
 	for _, u := range s.Uplinks {
 		holes := u.Holes

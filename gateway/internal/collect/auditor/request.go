@@ -43,6 +43,7 @@ type asking struct {
 	filled, noticed uint64 // records that have come since, and how many of those have put off due
 	progress        bool   // a manifest has changed the holes since
 	ended           bool   // the end of the answer has come
+	failed          bool   // it has had no answer in time, and the next waits for room
 	heard           bool   // anything has come since
 
 	passedOver event.Offset // the holes before this wait until sweepAt
@@ -98,14 +99,14 @@ func (s *site) review(u *uplink, now time.Time) bool {
 		return late
 	}
 	whole := u.records > 0 && u.filled >= u.records
-	if !whole && !u.ended && !late {
-		return false
+	if !whole && !u.ended && (!late || u.failed && u.filled == 0 && !u.progress) {
+		return u.failed && u.filled == 0
 	}
 	if s.ByBroker {
 		s.window.learn(u.weight, whole, u.ended || u.filled > 0, now)
 	}
 	u.weight, s.batches = 0, s.batches && (whole || u.filled == 0) // its format may have changed
-	if u.ended || u.tries+1 == checkTries {
+	if u.ended || u.tries+1 >= checkTries && !s.unsure() {
 		u.checked = now
 		u.sticks = slices.DeleteFunc(u.sticks, func(r audit.Range) bool { return !u.Holes.overlap(r.From, r.Before) })
 	}
@@ -115,7 +116,7 @@ func (s *site) review(u *uplink, now time.Time) bool {
 			u.sweeps = 0
 		}
 	case !u.ended:
-		u.tries++
+		u.tries, u.failed = u.tries+1, true
 		return true
 	case u.upTo > u.passedOver:
 		u.passOver(now)
@@ -204,7 +205,7 @@ func (s *site) request(u *uplink, room uint64, now time.Time) []byte {
 	r := audit.Request{Audit: u.ID, Serial: u.serial, Have: u.arrivedSticks()}
 	u.addHoles(&r, room, now)
 	u.weight, u.asked, u.due = max(u.records/s.perMessage(), requestWeight), now, now.Add(u.patience())
-	u.filled, u.noticed, u.progress, u.ended, u.heard = 0, 0, false, false, false
+	u.filled, u.noticed, u.progress, u.ended, u.heard, u.failed = 0, 0, false, false, false, false
 	return r.Encode()
 }
 

@@ -73,6 +73,8 @@ func (s *site) heardAt(now time.Time) {
 	}
 }
 
+func (s *site) unsure() bool { return s.ByBroker && s.Sure.Before(s.queue.at) }
+
 // perMessage is how many of the site's records take one place in a broker's queue.
 func (s *site) perMessage() uint64 {
 	if s.batches {
