@@ -12,5 +12,5 @@ func collectCommand(config *string) *cobra.Command {
 		Long: "Run the upstream end. It takes JSON Lines and CBOR batches from gateways, over HTTP or from a broker,\n" +
 			"drops repeats, and forwards to its own uplinks. With no configuration it listens on\n" +
 			"http://127.0.0.1:9884 and prints records. SIGHUP applies changes to uplinks, subscriptions, tokens and certificates.",
-	}, config, gateway.Collect)
+	}, config, collectorHeap, gateway.Collect)
 }

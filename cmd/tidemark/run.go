@@ -15,13 +15,17 @@ import (
 	"github.com/tidemark-iot/tidemark/gateway"
 )
 
-const (
-	// A small board has less memory to spare than time: the heap may grow by this
-	// much between collections, not by Go's 100.
-	gcPercent = 15
-	// That much of a heap of a few MiB is used up many times a second under load. Bytes
-	// that are never touched count towards the heap, and take no memory.
-	gcBallast = 8 << 20
+// heap says how far the heap may grow between collections.
+type heap struct {
+	percent int // in place of Go's 100
+	ballast int // bytes that are never touched. They count towards the heap, and take no memory
+}
+
+var (
+	// A small board has less memory to spare than time. That part of a heap of a few MiB is used up many times a second under load.
+	gatewayHeap = heap{percent: 15, ballast: 8 << 20}
+	// Each collection scans the stacks of a whole fleet's connections.
+	collectorHeap = heap{percent: 40}
 )
 
 func runCommand(config *string) *cobra.Command {
@@ -29,11 +33,11 @@ func runCommand(config *string) *cobra.Command {
 		Use: "run", Short: "Run the gateway",
 		Long: "Run the gateway. With no configuration it listens on loopback and prints records.\n" +
 			"SIGHUP applies changes to sources, windows, uplinks, downlinks and secrets, and drops no device.",
-	}, config, gateway.Run)
+	}, config, gatewayHeap, gateway.Run)
 }
 
 // serviceCommand completes a command that runs until it is stopped.
-func serviceCommand(cmd *cobra.Command, config *string, run func(context.Context, gateway.Options) error) *cobra.Command {
+func serviceCommand(cmd *cobra.Command, config *string, h heap, run func(context.Context, gateway.Options) error) *cobra.Command {
 	verbose := cmd.Flags().BoolP("verbose", "v", false, "log details too")
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -45,8 +49,8 @@ func serviceCommand(cmd *cobra.Command, config *string, run func(context.Context
 		// A reader of the log or of standard output that goes away must not take the gateway along.
 		signal.Ignore(syscall.SIGPIPE)
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(gcPercent)
-			defer runtime.KeepAlive(make([]byte, gcBallast))
+			debug.SetGCPercent(h.percent)
+			defer runtime.KeepAlive(make([]byte, h.ballast))
 		}
 		return run(ctx, gateway.Options{
 			Config: *config, Version: versionText(), Stdout: cmd.OutOrStdout(), Logger: newLogger(cmd.ErrOrStderr(), *verbose), Reload: reload,

@@ -32,6 +32,7 @@ type decoder struct {
 	gzip     gzip.Reader
 	zstd     *zstd.Decoder
 	expanded bytes.Buffer
+	entry    store.Entry
 	filling  store.Packed
 	admits   func(gateway string) bool
 	decoded
@@ -72,6 +73,7 @@ func (d *decoder) decode(data []byte, from origin) (_ decoded, err error) {
 }
 
 func (d *decoder) reset() {
+	d.entry = store.Entry{}
 	d.admits, d.decoded, d.filling = nil, decoded{}, d.filling[:0]
 	if d.expanded.Cap() > keptScratch {
 		d.expanded, d.zstd = bytes.Buffer{}, nil
@@ -145,8 +147,8 @@ func (d *decoder) add(r *event.Record) error {
 	if err := d.noteGateway(r); err != nil {
 		return err
 	}
-	e := store.CopyOf(r, varint.Epoch) // the collector dates what is not a reading
-	if size := d.filling.Add(&e); size > d.maxRecord {
+	d.entry.SetCopyOf(r, varint.Epoch) // the collector dates what is not a reading
+	if size := d.filling.Add(&d.entry); size > d.maxRecord {
 		return fmt.Errorf("%w: a record takes %d bytes, which is over an eighth of the collector's buffer; raise max_size", errTooLarge, size)
 	}
 	if len(d.filling) >= d.chunkSize {

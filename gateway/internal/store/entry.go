@@ -55,11 +55,21 @@ type Copy struct {
 
 // CopyOf returns an entry that gives back exactly this record, wherever it is stored.
 // at is the entry's own time, if the record is not a reading.
-func CopyOf(r *event.Record, at time.Time) Entry {
-	e := Entry{
-		Type: r.Type, Stream: r.ID.Stream, Gateway: r.Gateway, At: at,
+func CopyOf(r *event.Record, at time.Time) (e Entry) {
+	e.SetCopyOf(r, at)
+	return e
+}
+
+// SetCopyOf is CopyOf for many records in turn. It reuses e's Copy and its list of readings.
+func (e *Entry) SetCopyOf(r *event.Record, at time.Time) {
+	kept, readings := e.Copy, e.Readings[:0]
+	if kept == nil {
+		kept = new(Copy)
+	}
+	*kept = Copy{Offset: r.ID.Offset, Split: r.ID.Split, Index: r.ID.Index, Processed: r.ProcessingTime}
+	*e = Entry{
+		Type: r.Type, Stream: r.ID.Stream, Gateway: r.Gateway, At: at, Copy: kept, Parsed: sensor.Parsed{Readings: readings},
 		Watermark: r.Watermark, Window: r.Window, Change: r.Clock, Gap: r.Gap, Unknown: r.Unknown,
-		Copy: &Copy{Offset: r.ID.Offset, Split: r.ID.Split, Index: r.ID.Index, Processed: r.ProcessingTime},
 	}
 	if r.Correction != nil {
 		e.Correction = &Correction{Correction: *r.Correction}
@@ -68,12 +78,11 @@ func CopyOf(r *event.Record, at time.Time) Entry {
 		reading := &r.Reading
 		e.At, e.Clock, e.ClockError = reading.IngestTime, reading.Clock, reading.ClockError
 		e.Message = sensor.Message{Topic: reading.Topic, Payload: reading.Message, Retain: reading.Retain}
-		e.Verbatim, e.Readings = reading.Verbatim, []sensor.Reading{{
+		e.Verbatim, e.Readings = reading.Verbatim, append(readings, sensor.Reading{
 			Device: reading.Device, ID: reading.EventID, Time: reading.EventTime,
 			Corrected: reading.CorrectedTime, Flags: reading.Flags, Payload: reading.Payload,
-		}}
+		})
 	}
-	return e
 }
 
 // PutBack reports whether the entry is a refused record that a replay has appended for one uplink, or is withheld.

@@ -66,7 +66,7 @@ func (e *Entry) encode(dst []byte) []byte {
 	return w
 }
 
-// decode overwrites e, reusing its list of readings. Byte fields point into data.
+// decode overwrites e, reusing its Copy and its list of readings. Byte fields point into data.
 func (e *Entry) decode(data []byte) error {
 	if err := e.decodePage(data); err != nil {
 		return err
@@ -77,7 +77,7 @@ func (e *Entry) decode(data []byte) error {
 // decodePage is decode, but for only the first page of a message's readings.
 func (e *Entry) decodePage(data []byte) error {
 	r := varint.Reader{Rest: data}
-	kind := r.Uint()
+	kind, kept := r.Uint(), e.Copy
 	*e = Entry{Stream: r.TextLike(e.Stream), Gateway: r.TextLike(e.Gateway), Parsed: sensor.Parsed{Readings: e.Readings[:0]}}
 	isCopy, quality := r.Bool(), r.Uint()
 	if kind >= uint64(len(types)) && kind != namedType || quality >= uint64(len(qualities)) {
@@ -89,7 +89,10 @@ func (e *Entry) decodePage(data []byte) error {
 	e.ClockError = time.Duration(r.Uint()) * time.Millisecond
 	e.At = time.UnixMilli(int64(r.Fixed())).UTC()
 	if isCopy {
-		e.Copy = &Copy{Offset: event.Offset(r.Uint()), Split: r.Bool(), Index: int(r.Uint()), Processed: r.Time(varint.Epoch), Only: r.Text()}
+		if e.Copy = kept; kept == nil {
+			e.Copy = new(Copy)
+		}
+		*e.Copy = Copy{Offset: event.Offset(r.Uint()), Split: r.Bool(), Index: int(r.Uint()), Processed: r.Time(varint.Epoch), Only: r.Text()}
 	}
 	switch e.Type {
 	case event.TypeReading:
