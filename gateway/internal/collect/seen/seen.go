@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tidemark-iot/tidemark/event"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
@@ -115,7 +116,11 @@ func (s *Set) openStream(stream streamKey, offset event.Offset) *page {
 func (s *Set) find(stream streamKey, offset event.Offset) page {
 	p := page{stream: stream, from: offset, upTo: math.MaxUint64}
 	var err error
-	s.table.Scan(pagePrefix+string(stream[:]), offsetKey(offset), func(key string, value []byte) bool {
+	s.table.Scan(pagePrefix, string(stream[:])+offsetKey(offset), func(key string, value []byte) bool { // the table keeps a note of each prefix
+		key, ours := strings.CutPrefix(key, string(stream[:]))
+		if !ours {
+			return false
+		}
 		upTo, r := varint.Reader{Rest: []byte(key)}, varint.Reader{Rest: value}
 		p.upTo, p.stamp, p.runs, p.size = event.Offset(upTo.Fixed()), r.Int(), readRuns(&r), sizeOf(value)
 		err = r.Err
