@@ -69,13 +69,21 @@ func TestAudit_RepairsWhatMosquittoDropped(t *testing.T) {
 		watcher := rig.Observe(t, p.broker.Addr, "tidemark/test/resend")
 		p.wantComplete(t, count)
 
-		// Someone sends each request that they have seen many times over.
-		readings, requests := rig.Observe(t, p.broker.Addr, "tidemark/test/reading/#"), watcher.Messages()
-		last := requests[slices.IndexFunc(requests, func(m rig.Message) bool { return strings.Contains(m.Payload, "resend") })]
-		watcher.Publish(slices.Repeat([]rig.Message{last}, 50)...)
-		mosquittoPub(t, p.gateway.Addr, "plant/m1", numbered(count, count+1))
-		if got := readings.WaitForMessages(1); !strings.Contains(got[0].Payload, fmt.Sprintf(`"n":%d`, count)) {
-			t.Errorf("a repeated request brought %s", got[0].Payload)
+		// An answer goes ahead of a new reading, so one of those shows that all answers have come.
+		readings := rig.Observe(t, p.broker.Addr, "tidemark/test/reading/#")
+		upTo := func(n int) (messages int) {
+			mosquittoPub(t, p.gateway.Addr, "plant/m1", numbered(n, n+1))
+			rig.Until(t, "a new reading", func() bool {
+				messages = 1 + slices.IndexFunc(readings.Messages(), func(m rig.Message) bool { return strings.Contains(m.Payload, fmt.Sprintf(`"n":%d`, n)) })
+				return messages > 0
+			})
+			return messages
+		}
+		before := upTo(count)
+		requests := slices.DeleteFunc(slices.Clone(watcher.Messages()), func(m rig.Message) bool { return !strings.Contains(m.Payload, "resend") })
+		watcher.Publish(slices.Repeat(requests[len(requests)-1:], 50)...)
+		if more := upTo(count+1) - before - 1; more > 0 {
+			t.Errorf("a repeated request brought %d readings", more)
 		}
 	})
 	t.Run("all in one message", func(t *testing.T) {
@@ -89,13 +97,11 @@ func TestAudit_ABrokerThatRefusesRequestsStopsNothing(t *testing.T) {
 	acl := filepath.Join(t.TempDir(), "acl")
 	must(t, os.WriteFile(acl, []byte("topic deny tidemark/+/resend\ntopic readwrite tidemark/#\n"), 0o600))
 	p := dropMost(t, numbered(0, 300), "", "acl_file "+acl)
-	had := len(p.out.WaitForReadings(90))
+	p.out.WaitForReadings(90)
 	mosquittoPub(t, p.gateway.Addr, "plant/m2", numbered(0, 1))
 	rig.Until(t, "the new reading", func() bool { return len(onTopic(p.out.Records(), "plant/m2")) == 1 })
-	var result rig.Result
-	rig.Until(t, "the audit to fail", func() bool { result = p.collector.Run("audit"); return result.ExitCode == 1 })
-	if !strings.Contains(result.Stdout, "went missing on the way") || had >= 300 {
-		t.Fatalf("with %d readings, the audit says:\n%s", had, result.Stdout)
-	}
-	t.Log(result.Stdout)
+	rig.Until(t, "the audit to count the loss", func() bool {
+		result := p.collector.Run("audit")
+		return result.ExitCode == 1 && strings.Contains(result.Stdout, "went missing on the way")
+	})
 }

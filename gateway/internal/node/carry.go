@@ -27,7 +27,7 @@ func (r running) carryHandler() control.Handler {
 		defer busy.Unlock()
 		n := r.node
 		source := carry.Source{Between: n.writer.Between}
-		if n.pipeline != nil && n.pipeline.Report().Holding {
+		if n.pipeline != nil && n.pipeline.Report(0).Holding {
 			source.Settle = n.pipeline.ReleaseHeld
 		}
 		return n.carry(ctx, n.setup.Load().cfg, source, name, send)

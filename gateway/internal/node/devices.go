@@ -2,30 +2,20 @@ package node
 
 import (
 	"context"
-	"slices"
 	"strings"
 
-	"github.com/tidemark-iot/tidemark/clock"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
 	"github.com/tidemark-iot/tidemark/gateway/internal/settle"
 	"github.com/tidemark-iot/tidemark/gateway/internal/status"
 )
 
-func addDevices(st *status.Status, settled settle.Report) {
+func addDevices(st *status.Status, settled settle.Brief) {
 	st.Watermark, st.Windows, st.Untracked = settled.Watermark, settled.Windows, settled.Untracked
 	st.NoWindow = settled.NoWindow
 	for _, u := range settled.Unnamed {
 		st.UnknownAliases = append(st.UnknownAliases, status.UnknownAlias{Topic: u.Topic, Alias: uint64(u.Alias)})
 	}
-	st.DevicesTracked, st.Devices = len(settled.Devices), listDevices(settled.Devices)
-	for i := range settled.Devices {
-		if settled.Devices[i].State != clock.OK {
-			st.WrongClocks++
-		}
-		if settled.Devices[i].Silent {
-			st.SilentDevices++
-		}
-	}
+	st.Devices, st.DevicesTracked, st.WrongClocks, st.SilentDevices = listDevices(settled.Devices), settled.Tracked, settled.WrongClocks, settled.Silent
 }
 
 // watchInputs keeps a broker that is down, or the stop that ctx begins, from making devices silent.
@@ -51,30 +41,13 @@ func (n *Node) FindDevices(query string) []status.Device {
 		return []status.Device{}
 	}
 	query = strings.ToLower(strings.TrimSpace(query))
-	return listDevices(slices.DeleteFunc(n.pipeline.Report().Devices, func(d settle.Device) bool {
-		return !strings.Contains(strings.ToLower(d.Name), query)
-	}))
+	return listDevices(n.pipeline.Find(status.MaxDevices, func(name string) bool { return strings.Contains(strings.ToLower(name), query) }))
 }
 
-// listDevices puts those with something wrong first.
 func listDevices(devices []settle.Device) []status.Device {
-	var silent, wrong, unreadable, fine []*settle.Device
-	for i := range devices {
-		switch d := &devices[i]; {
-		case d.Silent:
-			silent = append(silent, d)
-		case d.State != clock.OK:
-			wrong = append(wrong, d)
-		case d.Problem != "":
-			unreadable = append(unreadable, d)
-		default:
-			fine = append(fine, d)
-		}
-	}
-	all := slices.Concat(silent, wrong, unreadable, fine)
-	list := make([]status.Device, min(len(all), status.MaxDevices))
+	list := make([]status.Device, len(devices))
 	for i := range list {
-		list[i] = deviceStatus(all[i])
+		list[i] = deviceStatus(&devices[i])
 	}
 	return list
 }

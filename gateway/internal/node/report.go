@@ -29,7 +29,7 @@ func (n *Node) Status() status.Status {
 	if n.collector != nil {
 		st.Fleet = n.collector.Fleet(st.Time)
 	} else {
-		settled, st.Buffer.UsedBytes = n.pipeline.Report(), st.Buffer.UsedBytes+pipeline.SuspectsSize
+		settled, st.Buffer.UsedBytes = n.pipeline.Report(status.MaxDevices), st.Buffer.UsedBytes+pipeline.SuspectsSize
 	}
 	health := n.writer.Health()
 	if st.Buffer.Stalled = status.In(health.Stalled); health.Failure != nil {
@@ -39,7 +39,7 @@ func (n *Node) Status() status.Status {
 	st.Clock.MaxError = n.cfg.Clock.MaxError
 	st.Unread = status.Unread(settled.Unread)
 	slices.SortStableFunc(settled.Devices, troubledByName)
-	addDevices(&st, settled.Report)
+	addDevices(&st, settled.Brief)
 	st.Waiting, st.DevicesWaiting = n.findWaiting("")
 	st.WindowsByEventTime = len(current.cfg.Windows) > 0 && !n.cfg.Watermark.Corrected
 	n.addInputs(&st, current)

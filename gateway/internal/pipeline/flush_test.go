@@ -73,7 +73,7 @@ func TestFlush_EndsWithASlowAnswerWhileTheHoldGoesOn(t *testing.T) {
 	s.pass(time.Minute)
 	s.sync()
 	s.drain("up")
-	if holding := s.Report().Holding; !holding || len(s.readings("up")) != 1 {
+	if holding := s.Report(0).Holding; !holding || len(s.readings("up")) != 1 {
 		t.Errorf("holding %v, and %d readings are out", holding, len(s.readings("up")))
 	}
 }

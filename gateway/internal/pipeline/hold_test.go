@@ -17,7 +17,7 @@ func TestHold_AnAnswerDatesWhatWaitedAcrossACrash(t *testing.T) {
 		}
 	}
 	s.drain("up")
-	if holding := s.Report().Holding; s.acked != 30 || len(s.received["up"]) != 0 || !holding {
+	if holding := s.Report(0).Holding; s.acked != 30 || len(s.received["up"]) != 0 || !holding {
 		t.Fatalf("%d acknowledged, and %d records out before NTP", s.acked, len(s.received["up"]))
 	}
 	s.sync()

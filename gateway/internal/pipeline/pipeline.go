@@ -221,15 +221,23 @@ func (p *Pipeline) tick(now clock.Stamp) (more bool) {
 
 // Report is how a pipeline stands.
 type Report struct {
-	settle.Report
+	settle.Brief
 	Holding bool // messages wait for NTP
 	Unread  Unread
 }
 
-// Report copies the state.
-func (p *Pipeline) Report() (report Report) {
-	p.Inspect(func() { report = Report{p.settler.Report(), !p.hold.flowing(), p.suspects.Unread} })
+// Report copies the state, with at most so many devices.
+func (p *Pipeline) Report(devices int) (report Report) {
+	p.Inspect(func() {
+		report = Report{p.settler.Brief(devices, func(string) bool { return true }), !p.hold.flowing(), p.suspects.Unread}
+	})
 	return report
+}
+
+// Find returns at most limit of the devices that are wanted.
+func (p *Pipeline) Find(limit int, wanted func(name string) bool) (devices []settle.Device) {
+	p.Inspect(func() { devices = p.settler.Brief(limit, wanted).Devices })
+	return devices
 }
 
 // output is the settler's: the store's batch, and the log.

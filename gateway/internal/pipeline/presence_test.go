@@ -75,7 +75,7 @@ func TestPresence_AStepOfTheClockIsNoSilence(t *testing.T) {
 	s := newSite(t, everySecond+"[clock]\nhold = '0s'\n"+uplinkNamed("up", "types = ['all']"))
 	s.reachable = true
 	s.reports(3)
-	if s.Report().Holding {
+	if s.Report(0).Holding {
 		t.Fatal("it holds")
 	}
 	s.sync()
@@ -83,7 +83,7 @@ func TestPresence_AStepOfTheClockIsNoSilence(t *testing.T) {
 	s.wantPresence(0)
 	s.listen(time.Second)
 	s.wantPresence(1)
-	if seen := s.Report().Devices[0].LastSeen; seen.Sub(t0.Add(3*time.Second)).Abs() > time.Second {
+	if seen := s.Report(10).Devices[0].LastSeen; seen.Sub(t0.Add(3*time.Second)).Abs() > time.Second {
 		t.Errorf("last seen at %v", seen)
 	}
 }
@@ -92,11 +92,11 @@ func TestForget_LastsThroughACrash(t *testing.T) {
 	s := newSite(t, everySecond+uplinkNamed("up"))
 	s.sync()
 	s.reports(1)
-	if err := s.Forget([]string{"probe", "prob"}); err == nil || !strings.Contains(err.Error(), `"prob"`) || len(s.Report().Devices) != 1 {
+	if err := s.Forget([]string{"probe", "prob"}); err == nil || !strings.Contains(err.Error(), `"prob"`) || len(s.Report(10).Devices) != 1 {
 		t.Fatalf("with an unknown name: %v", err)
 	}
 	s.must(s.Forget([]string{"probe", "probe"}))
-	if s.crash(); len(s.Report().Devices) != 0 {
+	if s.crash(); len(s.Report(10).Devices) != 0 {
 		t.Error("it came back")
 	}
 }

@@ -43,7 +43,7 @@ func TestSuspects_AMessageThatPanicsTwiceGoesUnread(t *testing.T) {
 		if len(got) != 2 || (got[0].Reading.Flags&event.FlagBadTime != 0) != twice || string(got[0].Reading.Message) != poison || got[1].Reading.Payload == nil {
 			t.Fatalf("after crashes at %q: %v", crashes, got)
 		}
-		if unread := s.Report().Unread; (unread == Unread{1, "a"}) != twice || strings.Contains(s.log.String(), "crashed the gateway") != twice {
+		if unread := s.Report(0).Unread; (unread == Unread{1, "a"}) != twice || strings.Contains(s.log.String(), "crashed the gateway") != twice {
 			t.Errorf("after crashes at %q: %+v", crashes, unread)
 		}
 	}

@@ -37,15 +37,19 @@ type Report struct {
 
 // Report copies the state.
 func (s *Settler) Report() Report {
-	report := Report{
-		Devices:   make([]Device, 0, len(s.devices.byName)),
-		Untracked: s.devices.untracked, Watermark: s.announced, Windows: s.windows.Kept(), NoWindow: s.windows.NoRoom,
-		Unnamed: s.births.Unnamed(),
-	}
+	report := s.totals()
+	report.Devices = make([]Device, 0, len(s.devices.byName))
 	for element := s.devices.recent.Back(); element != nil; element = element.Prev() {
 		report.Devices = append(report.Devices, element.Value.(*device).report())
 	}
 	return report
+}
+
+func (s *Settler) totals() Report {
+	return Report{
+		Untracked: s.devices.untracked, Watermark: s.announced, Windows: s.windows.Kept(), NoWindow: s.windows.NoRoom,
+		Unnamed: s.births.Unnamed(),
+	}
 }
 
 func (d *device) report() Device {
@@ -54,7 +58,7 @@ func (d *device) report() Device {
 		Name: d.name, Readings: d.readings, LastSeen: d.lastSeen, State: clock.State(verdict.State), Skew: verdict.Skew, Problem: d.problem.why,
 		Judged: verdict.Judged, Trusted: d.trusted, Local: d.local, Values: slices.Clone(d.values), Period: d.presence.period(),
 	}
-	if d.presence.silent && r.Period > 0 {
+	if d.isSilent() {
 		r.Silent, r.LastSeen = true, d.presence.lastAlive
 	}
 	return r
