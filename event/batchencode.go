@@ -12,7 +12,7 @@ import (
 // After a batch that is larger than these, the encoder lets go of its buffers.
 const (
 	maxKeptBytes  = 1 << 20
-	maxKeptSeries = 2048
+	maxKeptSeries = 4096 // more than an uplink puts in a batch whose devices all differ
 )
 
 // BatchEncoder makes batches. The zero value is ready. It reuses its buffers,
