@@ -29,7 +29,9 @@ func TestQuietSite(t *testing.T) {
 						way[0], format, n, way[0], way[1], types)})
 				}
 				plain, all := start(0, "'reading', 'watermark'"), start(1, "'all'")
-				rig.Until(t, "the first watermarks", func() bool { return watermarked(t, hub, way[0]+"-"+format+"-0") && watermarked(t, hub, way[0]+"-"+format+"-1") })
+				rig.Until(t, "the first watermarks", func() bool {
+					return watermarked(t, hub, way[0]+"-"+format+"-0") && watermarked(t, hub, way[0]+"-"+format+"-1")
+				})
 				added := usedBy(t, all) - usedBy(t, plain)
 				cost := added * 30 * max(healthADay, manifestsADay)
 				if t.Logf("%d bytes more, so at most %.2f MB a month", added, float64(cost)/limit); cost >= limit {
