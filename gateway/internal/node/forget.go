@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tidemark-iot/tidemark/gateway/internal/collect"
 	"github.com/tidemark-iot/tidemark/gateway/internal/node/control"
 	"github.com/tidemark-iot/tidemark/gateway/internal/pipeline"
 	"github.com/tidemark-iot/tidemark/gateway/internal/store"
@@ -28,7 +29,7 @@ func (s Stopped) Forget(devices []string) error {
 		return err
 	}
 	return s.with(false, func(f *folder) error {
-		if collects(f.store.Table()) { // a gateway's checkpoint would skip ids that the collector has yet to save
+		if collect.Owns(f.store) { // a gateway's checkpoint would skip ids that the collector has yet to save
 			return errCollectorHasNoDevices
 		}
 		p, err := pipeline.Open(pipeline.Config{Store: f.store, Keeper: f.keeper, Sources: f.cfg.Sources, Settings: f.cfg.Settling(), Logger: quiet})
@@ -38,10 +39,4 @@ func (s Stopped) Forget(devices []string) error {
 		defer p.Close()
 		return p.Forget(devices)
 	})
-}
-
-// collects reports whether a state has the keys of a collector.
-func collects(table *store.Table) (found bool) {
-	table.Scan("c/", "", func(string, []byte) bool { found = true; return false })
-	return found
 }
