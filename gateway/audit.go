@@ -13,20 +13,13 @@ import (
 // Audit prints how complete a collector's records of each gateway are, whether or not it runs.
 // It fails if any are missing.
 func Audit(ctx context.Context, configPath string, out io.Writer) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, statusLimit, errors.New("the collector does not answer; restart it"))
-	defer cancel()
-	var st status.Status
-	err := command(configPath, true, func(c control.Commands) (err error) {
+	st, err := statusOf(ctx, configPath, "collector", func(c control.Commands, ctx context.Context) (status.Status, error) {
 		if stopped, ok := c.(node.Stopped); ok {
-			st, err = stopped.Fleet()
-		} else {
-			st, err = c.Status(ctx)
+			return stopped.Fleet()
 		}
-		return err
+		return c.Status(ctx)
 	})
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return context.Cause(ctx)
 	case err != nil:
 		return err
 	case st.Fleet == nil || !st.Running && len(st.Fleet.Gateways) == 0:

@@ -37,19 +37,25 @@ func command(configPath string, needsUplinks bool, do func(control.Commands) err
 	return classify(do(node.Stopped{Config: cfg}))
 }
 
+// statusOf takes a status by ask, and gives up after statusLimit on the gateway or collector that who names.
+func statusOf(ctx context.Context, configPath, who string, ask func(control.Commands, context.Context) (status.Status, error)) (st status.Status, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, statusLimit, errors.New("the "+who+" does not answer; restart it"))
+	defer cancel()
+	err = command(configPath, true, func(c control.Commands) (err error) {
+		st, err = ask(c, ctx)
+		return err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = context.Cause(ctx)
+	}
+	return st, err
+}
+
 // Status prints how the gateway stands. If it is not running, Status prints what
 // its buffer holds, and fails.
 func Status(ctx context.Context, configPath string, asJSON bool, out io.Writer) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, statusLimit, errors.New("the gateway does not answer; restart it"))
-	defer cancel()
-	var st status.Status
-	err := command(configPath, true, func(c control.Commands) (err error) {
-		st, err = c.Status(ctx)
-		return err
-	})
+	st, err := statusOf(ctx, configPath, "gateway", control.Commands.Status)
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return context.Cause(ctx)
 	case err != nil:
 		return err
 	case asJSON:
