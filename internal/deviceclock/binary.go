@@ -47,7 +47,7 @@ func (d *Device) codeFormat2(c *codec.Codec) {
 	t, u, b := &d.trend, &d.trend.current, &d.doubt
 	codec.Flags(c, &t.known, &t.flushed, &u.flushed, &b.open, &b.afterFloor, &b.changed, &b.dated, &b.fallen, &b.flushing)
 	codec.Numbers(c, &d.prompt, &d.stamps.offMinute, &d.stamps.steady, &d.factory.stalls, &d.factory.paced, &t.misses)
-	codec.Numbers(c, &d.factory.upload.time, &d.factory.upload.lag)
+	codec.Numbers(c, &d.factory.upload.time, &d.factory.upload.lag, &d.factory.woke)
 	codec.Numbers(c, &d.stamps.period, &d.stamps.lastStep, &d.factory.date, &d.stray.time, &d.stray.ahead, &d.reviewsPaidAt, &b.offset, &b.datedAt)
 	codec.Numbers(c, &u.began, &u.lowest.time, &u.lowest.lag, &t.first.time, &t.first.lag, &t.last.time, &t.last.lag, &t.slip, &t.leap)
 	codec.Numbers(c, &d.stray.at, &b.from, &u.from, &t.from, &t.runFrom)

@@ -63,7 +63,8 @@ func (d *Device) wakes(s *sample) bool {
 // factory is the date, in any year, at which a board's clock starts when it is not set.
 type factory struct {
 	date   millis // 0 until it is recognised
-	stalls uint8  // wakes in a row at which an old time had hardly moved
+	woke   millis // the first time that it showed at its last wake
+	stalls uint8  // wakes in a row that began at much the same old time
 	paced  uint8  // uploads in a row over which an old time has kept pace with true time
 	upload point  // the end of the last one
 }
@@ -90,9 +91,9 @@ func (d *Device) recogniseFactoryDate(r *Reading) {
 	}
 	switch {
 	case !d.seen || step.abs() >= minute:
-		f.stalls = 0
+		f.stalls, f.woke = 0, r.time
 	case r.arrival-d.lastArrival > step.abs()+usualDelay:
-		f.stalls = min(f.stalls+1, 2)
+		f.wake(r.time)
 	}
 	if d.seen && r.arrival-d.lastArrival >= uploadSpan {
 		f.endUpload(point{d.lastTime, d.lastArrival - d.lastTime})
@@ -115,6 +116,15 @@ func (d *Device) recogniseFactoryDate(r *Reading) {
 	if f.stalls > 0 || f.paced > 0 { // the readings so far were taken at their word
 		d.doubt.due = dueNow
 	}
+}
+
+// wake takes the first time after a silence. A backlog on a link that breaks has
+// silences too, and steps back to what got no ack, but it moves on from one to the next.
+func (f *factory) wake(time millis) {
+	if f.stalls = min(f.stalls+1, 2); (time - f.woke).abs() > usualDelay {
+		f.stalls = 0
+	}
+	f.woke = time
 }
 
 func (f *factory) endUpload(end point) {

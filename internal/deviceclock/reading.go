@@ -15,7 +15,7 @@ type Observation struct {
 	Unset     bool
 	Tolerance time.Duration // a clock wrong by less is left alone; default 2 s
 	Strict    bool          // the tolerance holds for a clock that is behind, too
-	Passive   bool          // retained or queued: apply what is known, learn nothing
+	Passive   bool          // retained, queued or a repeat: apply what is known, learn nothing
 	Digest    uint16        // of the payload; it tells a reading that is sent again from a clock that starts again
 }
 

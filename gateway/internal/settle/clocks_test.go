@@ -171,6 +171,16 @@ func wrongKinds() []kind {
 					return date.Add(r.between(5*time.Second, 9*time.Second)).Truncate(time.Second)
 				})
 			}},
+			{"build date at each wake, three readings", 99, func(r simulation) (samples []sample) {
+				date := factory(r).Add(r.between(day, 300*day))
+				for _, wake := range r.every(15*time.Minute, day, right) {
+					for i := range time.Duration(3) {
+						since := i * 6 * time.Second
+						samples = append(samples, sample{taken: wake.taken.Add(since), shown: date.Add(since), arrived: wake.arrived.Add(since)})
+					}
+				}
+				return samples
+			}},
 			rc("RC clock, fast", 97, 1, sleeper{}),
 			rc("RC clock, slow", 97, -1, sleeper{}),
 			rc("RC clock, set now and then", 97, -1, sleeper{setEvery: 8 * time.Hour}),

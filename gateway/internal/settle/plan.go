@@ -17,6 +17,20 @@ const withDigest, withoutDigest = true, false
 
 // evidence is what a reading says of its device's clock.
 func (s *Settler) evidence(r *sensor.Reading, arrival clock.Date, digest bool) deviceclock.Reading {
+	o := s.observation(r, arrival, digest)
+	return o.Reading()
+}
+
+// preview is evidence before settling, when repeats are still there. One must not pass for a clock that has gone back.
+func (s *Settler) preview(e *store.Entry, r *sensor.Reading, digest bool) deviceclock.Reading {
+	o := s.observation(r, arrivalOf(e), digest)
+	if !o.Passive && r.ID != "" {
+		_, o.Passive = s.ids.find(r, e.Message.Payload, s.age)
+	}
+	return o.Reading()
+}
+
+func (s *Settler) observation(r *sensor.Reading, arrival clock.Date, digest bool) deviceclock.Observation {
 	o := deviceclock.Observation{
 		Arrival: arrival.Time, Time: r.Clock, Sent: r.Sent, Unset: r.Flags&event.FlagClockUnset != 0,
 		Tolerance: s.settings.SkewTolerance + arrival.Error, Strict: s.settings.StrictSkew,
@@ -26,7 +40,7 @@ func (s *Settler) evidence(r *sensor.Reading, arrival clock.Date, digest bool) d
 	if digest {
 		o.Digest = uint16(crc32.ChecksumIEEE(r.Payload) >> 18) // two bytes as a varint
 	}
-	return o.Reading()
+	return o
 }
 
 // hasClock reports whether a reading of an entry has a time that may be corrected.
@@ -41,7 +55,7 @@ func (s *Settler) expects(e *store.Entry, r *sensor.Reading) bool {
 	if d != nil && d.clock().Prompt() && r.Flags&event.FlagClockUnset == 0 && e.At.Sub(r.Clock).Abs() <= s.settings.SkewTolerance {
 		return true // the usual case, at less cost
 	}
-	evidence := s.evidence(r, arrivalOf(e), withoutDigest)
+	evidence := s.preview(e, r, withoutDigest)
 	if d != nil {
 		return d.clock().Expects(&evidence)
 	}
@@ -73,7 +87,7 @@ func (ps plans) add(s *Settler, e *store.Entry) (goesOn bool) {
 			ps[r.Device] = p
 		}
 		if hasClock(e, r) {
-			evidence := s.evidence(r, arrivalOf(e), withDigest)
+			evidence := s.preview(e, r, withDigest)
 			goesOn = p.flush.Add(&evidence) && (p.flush.Len() > 1 || !s.expects(e, r)) || goesOn
 		}
 	}

@@ -49,6 +49,19 @@ const idSize = 12
 // repeats also remembers the reading. An id that the readings of a message share
 // is remembered only at endMessage, so that they are not repeats of each other.
 func (m *idMemory) repeats(r *sensor.Reading, message []byte, shared bool, age time.Duration) bool {
+	id, known := m.find(r, message, age)
+	switch {
+	case known:
+	case shared:
+		m.fresh = append(m.fresh, id)
+	default:
+		m.remember(id, ageSeconds(age/time.Second))
+	}
+	return known
+}
+
+// find remembers nothing. It too is followed by endMessage.
+func (m *idMemory) find(r *sensor.Reading, message []byte, age time.Duration) (id digest, known bool) {
 	m.key = m.key[:0]
 	m.key.Text(r.Device)
 	m.key.Text(r.ID)
@@ -62,16 +75,9 @@ func (m *idMemory) repeats(r *sensor.Reading, message []byte, shared bool, age t
 		}
 		m.key.Fixed(uint64(m.message))
 	}
-	id, now := digestOf(m.key), ageSeconds(age/time.Second)
-	if then, seen := m.seenAt[id]; seen && (!timeless || time.Duration(now-then)*time.Second <= timelessHorizon) {
-		return true
-	}
-	if shared {
-		m.fresh = append(m.fresh, id)
-	} else {
-		m.remember(id, now)
-	}
-	return false
+	id = digestOf(m.key)
+	then, seen := m.seenAt[id]
+	return id, seen && (!timeless || time.Duration(ageSeconds(age/time.Second)-then)*time.Second <= timelessHorizon)
 }
 
 func (m *idMemory) endMessage(age time.Duration) {

@@ -187,7 +187,7 @@ func (s *Settler) settle(e *store.Entry, planned plans, out Output) {
 			out.Repeats(repeats)
 		}
 	}
-	if len(e.Readings) > 0 {
+	if s.ids.endMessage(s.age); len(e.Readings) > 0 {
 		s.apply(e, planned, out)
 	}
 	*e = store.Entry{} // hold on to nothing of a large message
@@ -201,7 +201,6 @@ func (s *Settler) dropRepeats(e *store.Entry) (dropped int) {
 			e.Readings = append(e.Readings, *r)
 		}
 	}
-	s.ids.endMessage(s.age)
 	return len(all) - len(e.Readings)
 }
 

@@ -59,6 +59,7 @@ func (s *Settler) Offer(m *sensor.Message, parsed sensor.Parsed, date clock.Date
 		return false
 	}
 	s.enqueue(q, e, ticket)
+	s.ids.endMessage(s.age)
 	*e = store.Entry{}
 	return true
 }
