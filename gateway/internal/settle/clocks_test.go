@@ -174,8 +174,7 @@ func wrongKinds() []kind {
 			{"build date at each wake, three readings", 99, func(r simulation) (samples []sample) {
 				date := factory(r).Add(r.between(day, 300*day))
 				for _, wake := range r.every(15*time.Minute, day, right) {
-					for i := range time.Duration(3) {
-						since := i * 6 * time.Second
+					for _, since := range []time.Duration{0, 6 * time.Second, 12 * time.Second} {
 						samples = append(samples, sample{taken: wake.taken.Add(since), shown: date.Add(since), arrived: wake.arrived.Add(since)})
 					}
 				}
