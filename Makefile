@@ -11,6 +11,8 @@ LONG := -v -count=1 -timeout 90m
 export TIDEMARK_PYTHON ?= $(CACHE)/venv/bin/python
 export TIDEMARK_CHRONYD ?= $(CACHE)/chrony/usr/sbin/chronyd
 export TIDEMARK_POSTGRES ?= $(CACHE)/postgresql
+# The linter remembers findings by their paths, so two checkouts cannot share its cache.
+export GOLANGCI_LINT_CACHE ?= $(CACHE)/lint$(CURDIR)
 # Debian keeps mosquitto and the file system tools here.
 export PATH := $(PATH):/usr/sbin:/sbin
 
